@@ -1,0 +1,72 @@
+// Package codec turns Go values into plain msgpack and back.
+//
+// A type is checked once, by [For], and compiled into a plan: a graph that
+// mirrors the type and holds its field offsets and wire names. Encoding and
+// decoding walk that graph. docs/payloads.md describes the wire format.
+package codec
+
+import "reflect"
+
+// A Codec encodes and decodes values of type T. It is safe for concurrent use.
+type Codec[T any] struct {
+	plan *plan
+}
+
+// For returns the codec of T, or an error that names the part of T that cannot
+// cross a process boundary. The result is cached.
+func For[T any]() (*Codec[T], error) {
+	t := reflect.TypeFor[T]()
+	pl, err := planOf(t)
+	if err != nil {
+		return nil, rooted("type", t, err)
+	}
+	if pl.codec.Load() == nil {
+		pl.codec.CompareAndSwap(nil, &Codec[T]{plan: pl})
+	}
+	return pl.codec.Load().(*Codec[T]), nil
+}
+
+// Encode appends v to b as one msgpack value. On error b is as it was.
+//
+// Large strings and slices are referenced, not copied: they must not change
+// until the caller has finished with b's contents.
+func (c *Codec[T]) Encode(b *Buffer, v T) error {
+	if c.plan.boxed {
+		box := c.plan.alloc()
+		*at[T](box) = v
+		return b.encodeRoot(c.plan, box)
+	}
+	return b.encodeRoot(c.plan, addressOf(&v))
+}
+
+// Decode reads data, which must hold exactly one value. The result shares no
+// memory with data. If data changes during the call, the result is an error or
+// some value of type T.
+func (c *Codec[T]) Decode(data []byte) (T, error) {
+	var v, zero T
+	p := addressOf(&v)
+	if c.plan.boxed {
+		p = c.plan.alloc()
+	}
+	d := newDecoder(data)
+	if err := d.decodeAll(c.plan, p, 0); err != nil {
+		return zero, rooted("decode", c.plan.typ, err)
+	}
+	return *at[T](p), nil
+}
+
+// Signature describes the shape of T. Types that differ only in their Go names
+// have the same signature, in any binary.
+func (c *Codec[T]) Signature() string {
+	return c.plan.signature()
+}
+
+// Canonical returns nil if two values of T have the same encoding exactly when
+// they are equal, so that the encoding can serve as a dictionary key.
+// Otherwise it says why not.
+func (c *Codec[T]) Canonical() error {
+	if err := c.plan.canonical(); err != nil {
+		return rooted("type", c.plan.typ, err)
+	}
+	return nil
+}

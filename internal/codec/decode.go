@@ -1,0 +1,171 @@
+package codec
+
+import (
+	"fmt"
+	"math"
+	"time"
+)
+
+// decodeAll is like decode, but the value must be all that is left.
+func (d *decoder) decodeAll(pl *plan, p pointer, depth int) error {
+	if err := d.decode(pl, p, depth); err != nil {
+		return err
+	}
+	return d.end()
+}
+
+func (d *decoder) end() error {
+	if d.pos != len(d.data) {
+		return fmt.Errorf("%d bytes follow the value", len(d.data)-d.pos)
+	}
+	return nil
+}
+
+// decode reads a value that lies inside depth containers into the zero value at p.
+func (d *decoder) decode(pl *plan, p pointer, depth int) (err error) {
+	switch pl.op {
+	case opPointer:
+		return d.decodePointer(pl, p, depth)
+	case opAny:
+		*at[any](p), err = d.decodeAny(depth)
+		return err
+	case opMarshaler:
+		return d.decodeMarshaler(pl, p, depth)
+	}
+
+	fam, n := d.head()
+	switch fam {
+	case famUint, famNegative, famFloat32, famFloat64:
+		// The commonest cases of storeNumber, without the call.
+		if fam == famUint && pl.op == opInt && n <= math.MaxInt64 || fam == famFloat64 && pl.op == opFloat64 {
+			*at[uint64](p) = n
+			return nil
+		}
+		return storeNumber(pl, p, fam, n)
+	case famBool:
+		if pl.op == opBool {
+			*at[bool](p) = n != 0
+			return nil
+		}
+	case famNil:
+		if pl.op.isNillable() || pl.op == opStruct && len(pl.fields) == 0 {
+			return nil
+		}
+	case famString, famBin:
+		switch pl.op {
+		case opString:
+			*at[string](p) = string(d.take(n))
+			return nil
+		case opBytes:
+			*at[[]byte](p) = clone(d.take(n))
+			return nil
+		case opByteArray:
+			if int(n) != pl.length {
+				return fmt.Errorf("got %d bytes, want %v", n, pl.typ)
+			}
+			copy(bytesAt(p, pl.length), d.take(n))
+			return nil
+		}
+	case famArray:
+		switch pl.op {
+		case opSlice, opNumbers, opBytes:
+			return d.decodeSlice(pl, p, int(n), depth)
+		case opArray, opByteArray:
+			if int(n) != pl.length {
+				return fmt.Errorf("got %d items, want %v", n, pl.typ)
+			}
+			return d.decodeList(pl.elem, p, pl.length, depth)
+		}
+	case famMap:
+		switch pl.op {
+		case opStruct:
+			return d.decodeStruct(pl, p, int(n), depth)
+		case opMap:
+			return d.decodeMap(pl, p, int(n), depth)
+		}
+	case famExt:
+		body := d.take(n)
+		return d.decodeExt(pl, p, body[0], body[1:])
+	}
+	return mismatch(fam, pl.typ)
+}
+
+func (d *decoder) decodeExt(pl *plan, p pointer, ext byte, body []byte) (err error) {
+	switch {
+	case ext == extNumbers && (pl.op == opNumbers || pl.op == opBytes):
+		return decodeNumbers(pl.elem, at[sliceHeader](p), body)
+	case ext == extComplex && (pl.op == opComplex64 || pl.op == opComplex128):
+		return storeComplex(pl, p, body)
+	case (ext == extTimestamp || ext == extZonedTime) && pl.op == opTime:
+		*at[time.Time](p), err = decodeTime(ext, body)
+		return err
+	case ext == extHandle && pl.op == opHandle:
+		return d.decodeHandle(at[Handle](p), body)
+	}
+	return fmt.Errorf("got ext type %d, want %v", int8(ext), pl.typ)
+}
+
+func (d *decoder) decodePointer(pl *plan, p pointer, depth int) error {
+	if d.skipNil() {
+		return nil
+	}
+	if depth = pl.targetDepth(depth); depth > maxDepth {
+		return errTooDeep
+	}
+	// Whatever holds the pointer has paid for the target's first byte.
+	if err := d.spend(1, pl.elem.cost-1); err != nil {
+		return err
+	}
+	target := pl.elem.alloc()
+	*at[pointer](p) = target
+	return d.decode(pl.elem, target, depth)
+}
+
+func (d *decoder) decodeSlice(pl *plan, p pointer, n, depth int) error {
+	if err := d.reserve(n, depth, pl.elem); err != nil {
+		return err
+	}
+	s := at[sliceHeader](p)
+	switch {
+	case n == 0:
+		*s = sliceOver([]byte{}, 0)
+	case pl.elem.op == opString:
+		*at[[]string](p) = make([]string, n)
+	default:
+		pl.valueAt(p).Grow(n)
+		s.len = n
+	}
+	return d.decodeList(pl.elem, s.data, n, depth)
+}
+
+// reserve checks that the input can fill n items, each one value of every plan
+// in item, before they are allocated.
+func (d *decoder) reserve(n, depth int, item ...*plan) error {
+	cost, size := 0, 0
+	for _, pl := range item {
+		cost += pl.cost
+		size += int(pl.size)
+	}
+	if err := d.spend(n, cost); err != nil {
+		return err
+	}
+	// A large struct whose fields may all be left out costs next to nothing,
+	// so make sure that the items are at least there.
+	if unpaid := size/memoryPerByte - cost; unpaid > 0 && n > spareBudget/unpaid {
+		ahead := *d
+		return ahead.skip(uint64(n*len(item)), depth+1)
+	}
+	return nil
+}
+
+func (d *decoder) decodeList(elem *plan, first pointer, n, depth int) error {
+	if depth >= maxDepth {
+		return errTooDeep
+	}
+	for i := range n {
+		if err := d.decode(elem, advance(first, uintptr(i)*elem.size), depth+1); err != nil {
+			return withinIndex(i, err)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,124 @@
+package codec
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"reflect"
+	"strings"
+	"sync"
+)
+
+// Handle names a shared object.
+//
+// A struct whose first field is a Handle is a handle type. Only that field
+// crosses: the others are local, and arrive zero. Its fields of type [0]*X
+// declare its type parameters, which must be able to cross too.
+type Handle struct {
+	Job, Node, ID, Gen uint32
+	Kind, Part         uint8
+}
+
+const handleBytes = 18
+
+var (
+	handleHooks [256]func(Handle) error
+	handlePlans sync.Map // qualified name to *plan
+)
+
+// OnHandle makes Decode call fn for every handle of the given kind, and fail if
+// fn does. Decode can still fail after fn has run. OnHandle may be called only
+// while packages are being initialized.
+func OnHandle(kind uint8, fn func(Handle) error) {
+	handleHooks[kind] = fn
+}
+
+func isHandle(t reflect.Type) bool {
+	return t.Kind() == reflect.Struct && t.NumField() > 0 && t.Field(0).Type == reflect.TypeFor[Handle]()
+}
+
+func qualifiedName(t reflect.Type) string {
+	if t.Name() == "" {
+		return t.String()
+	}
+	return t.PkgPath() + "." + t.Name()
+}
+
+func (c compiler) compileHandle(pl *plan) error {
+	pl.name = qualifiedName(pl.typ)
+	for i := range pl.typ.NumField() {
+		t := pl.typ.Field(i).Type
+		if t.Kind() != reflect.Array || t.Len() != 0 || t.Elem().Kind() != reflect.Pointer {
+			continue
+		}
+		param, err := c.compile(t.Elem().Elem())
+		if err != nil {
+			return within("[]", err)
+		}
+		pl.params = append(pl.params, param)
+	}
+	return nil
+}
+
+// encodeHandle appends h. Inside any it adds the type's name, after star, which
+// is "*" if the receiver should make a pointer.
+func (b *Buffer) encodeHandle(pl *plan, h Handle, star string) error {
+	name := pl.name
+	if !b.inAny {
+		star, name = "", ""
+	}
+	if err := b.putExtHead(extHandle, handleBytes+len(star)+len(name)); err != nil {
+		return err
+	}
+	for _, word := range [...]uint32{h.Job, h.Node, h.ID, h.Gen} {
+		b.buf = binary.LittleEndian.AppendUint32(b.buf, word)
+	}
+	b.buf = append(append(append(b.buf, h.Kind, h.Part), star...), name...)
+	b.handles = append(b.handles, h)
+	return nil
+}
+
+func (d *decoder) decodeHandle(h *Handle, body []byte) error {
+	if len(body) < handleBytes {
+		return fmt.Errorf("a handle has %d bytes, not %d", handleBytes, len(body))
+	}
+	le := binary.LittleEndian
+	*h = Handle{
+		Job: le.Uint32(body), Node: le.Uint32(body[4:]), ID: le.Uint32(body[8:]), Gen: le.Uint32(body[12:]),
+		Kind: body[16], Part: body[17],
+	}
+	if hook := handleHooks[h.Kind]; hook != nil && !d.trial {
+		return hook(*h)
+	}
+	return nil
+}
+
+func (d *decoder) decodeAnyHandle(body []byte) (any, error) {
+	if len(body) <= handleBytes {
+		return nil, errors.New("a handle was sent without its type's name, so it cannot be decoded into any; use a concrete type")
+	}
+	name, isPointer := strings.CutPrefix(string(body[handleBytes:]), "*")
+	pl, err := handlePlan(name)
+	if err != nil {
+		return nil, err
+	}
+	v := reflect.New(pl.typ)
+	if err := d.decodeHandle(at[Handle](v.UnsafePointer()), body); err != nil {
+		return nil, err
+	}
+	if !isPointer {
+		v = v.Elem()
+	}
+	return v.Interface(), nil
+}
+
+func handlePlan(name string) (*plan, error) {
+	if pl, ok := handlePlans.Load(name); ok {
+		return pl.(*plan), nil
+	}
+	t := linkedHandleType(name)
+	if t == nil {
+		return nil, fmt.Errorf("this program has no handle type %s; use that type in it, or send the handle in a typed field", quote(stringBytes(name)))
+	}
+	return planOf(t)
+}

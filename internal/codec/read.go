@@ -1,0 +1,207 @@
+package codec
+
+import (
+	"encoding/binary"
+	"fmt"
+	"math"
+)
+
+const (
+	// memoryPerByte is how many bytes of slice elements, map entries and
+	// pointer targets one byte of input pays for.
+	memoryPerByte = 64
+	// spareBudget lets a short message leave out fields of a large struct.
+	spareBudget = 1 << 20 / memoryPerByte
+)
+
+// A decoder reads msgpack from memory that another process may be changing.
+// Only head looks at lengths, and it reads each one once.
+type decoder struct {
+	data []byte
+	pos  int
+	// budget is how many bytes of input have not yet paid for an allocation.
+	// Checking each length against the rest of the input is not enough, as
+	// every level of a nested value could claim the same bytes.
+	budget int
+	// trial is set when a sender checks that its bytes can be decoded.
+	trial bool
+}
+
+func newDecoder(data []byte) decoder {
+	return decoder{data: data, budget: len(data) + spareBudget}
+}
+
+// A family is a msgpack type, whatever the width of its encoding.
+type family uint8
+
+const (
+	famTruncated family = iota
+	famInvalid
+	famNil
+	famBool
+	famUint // an integer that is not negative, however it was written
+	famNegative
+	famFloat32
+	famFloat64
+	famString
+	famBin
+	famExt
+	famArray
+	famMap
+)
+
+var familyNames = [...]string{
+	famInvalid: "the invalid byte 0xc1", famNil: "nil", famBool: "a bool",
+	famUint: "an integer", famNegative: "an integer", famFloat32: "a float", famFloat64: "a float",
+	famString: "a string", famBin: "bytes", famExt: "an ext value", famArray: "an array", famMap: "a map",
+}
+
+func mismatch(got family, want any) error {
+	if got == famTruncated {
+		return errTruncated
+	}
+	return fmt.Errorf("got %s, want %v", familyNames[got], want)
+}
+
+// forms describes the codes from codeNil up to codeNegFix: how many bytes of
+// number or length follow, and what to add to them.
+var forms = [codeNegFix - codeNil]struct {
+	fam         family
+	width, plus uint8
+}{
+	codeNil - codeNil: {famNil, 0, 0}, 0xc1 - codeNil: {famInvalid, 0, 0},
+	codeFalse - codeNil: {famBool, 0, 0}, codeTrue - codeNil: {famBool, 0, 1},
+	codeBin8 - codeNil: {famBin, 1, 0}, codeBin16 - codeNil: {famBin, 2, 0}, codeBin32 - codeNil: {famBin, 4, 0},
+	codeExt8 - codeNil: {famExt, 1, 1}, codeExt16 - codeNil: {famExt, 2, 1}, codeExt32 - codeNil: {famExt, 4, 1},
+	codeFloat32 - codeNil: {famFloat32, 4, 0}, codeFloat64 - codeNil: {famFloat64, 8, 0},
+	codeUint8 - codeNil: {famUint, 1, 0}, codeUint16 - codeNil: {famUint, 2, 0},
+	codeUint32 - codeNil: {famUint, 4, 0}, codeUint64 - codeNil: {famUint, 8, 0},
+	codeInt8 - codeNil: {famNegative, 1, 0}, codeInt16 - codeNil: {famNegative, 2, 0},
+	codeInt32 - codeNil: {famNegative, 4, 0}, codeInt64 - codeNil: {famNegative, 8, 0},
+	codeFixExt1 - codeNil: {famExt, 0, 2}, codeFixExt2 - codeNil: {famExt, 0, 3}, codeFixExt4 - codeNil: {famExt, 0, 5},
+	codeFixExt8 - codeNil: {famExt, 0, 9}, codeFixExt16 - codeNil: {famExt, 0, 17},
+	codeStr8 - codeNil: {famString, 1, 0}, codeStr16 - codeNil: {famString, 2, 0}, codeStr32 - codeNil: {famString, 4, 0},
+	codeArray16 - codeNil: {famArray, 2, 0}, codeArray32 - codeNil: {famArray, 4, 0},
+	codeMap16 - codeNil: {famMap, 2, 0}, codeMap32 - codeNil: {famMap, 4, 0},
+}
+
+// head reads the start of a value. For a bool or a number, n holds its bits.
+// For the rest, n counts the items or the bytes that follow (with an ext's type
+// byte), and is no more than the bytes that remain.
+func (d *decoder) head() (fam family, n uint64) {
+	data, pos := d.data, d.pos
+	if uint(pos) >= uint(len(data)) {
+		return famTruncated, 0
+	}
+	code := data[pos]
+	pos++
+	switch {
+	case code < codeFixMap:
+		d.pos = pos
+		return famUint, uint64(code)
+	case code >= codeNegFix:
+		d.pos = pos
+		return famNegative, uint64(int8(code))
+	case code >= codeNil:
+		form := forms[code-codeNil]
+		if int(form.width) > len(data)-pos {
+			return famTruncated, 0
+		}
+		switch form.width {
+		case 1:
+			n = uint64(data[pos])
+		case 2:
+			n = uint64(binary.BigEndian.Uint16(data[pos:]))
+		case 4:
+			n = uint64(binary.BigEndian.Uint32(data[pos:]))
+		case 8:
+			n = binary.BigEndian.Uint64(data[pos:])
+		}
+		pos += int(form.width)
+		fam, n = form.fam, n+uint64(form.plus)
+		if fam == famNegative {
+			unused := 64 - 8*form.width
+			fam, n = signed(int64(n<<unused) >> unused)
+		}
+	case code >= codeFixStr:
+		fam, n = famString, uint64(code-codeFixStr)
+	case code >= codeFixArray:
+		fam, n = famArray, uint64(code-codeFixArray)
+	default:
+		fam, n = famMap, uint64(code-codeFixMap)
+	}
+	if fam >= famString && n > uint64(len(data)-pos) {
+		return famTruncated, 0
+	}
+	d.pos = pos
+	return fam, n
+}
+
+func signed(v int64) (family, uint64) {
+	if v < 0 {
+		return famNegative, uint64(v)
+	}
+	return famUint, uint64(v)
+}
+
+// take returns the n bytes that head announced. They are part of the input.
+func (d *decoder) take(n uint64) []byte {
+	start := d.pos
+	d.pos += int(n)
+	return d.data[start:d.pos]
+}
+
+func (d *decoder) skipPrefix(s string) bool {
+	if rest := d.data[d.pos:]; len(rest) < len(s) || string(rest[:len(s)]) != s {
+		return false
+	}
+	d.pos += len(s)
+	return true
+}
+
+func (d *decoder) skipNil() bool {
+	if d.pos >= len(d.data) || d.data[d.pos] != codeNil {
+		return false
+	}
+	d.pos++
+	return true
+}
+
+// skip passes over n values, checking their lengths and depth.
+func (d *decoder) skip(n uint64, depth int) error {
+	for range n {
+		switch fam, size := d.head(); fam {
+		case famTruncated, famInvalid:
+			return mismatch(fam, "a value")
+		case famString, famBin, famExt:
+			d.take(size)
+		case famArray, famMap:
+			if depth >= maxDepth {
+				return errTooDeep
+			}
+			if fam == famMap {
+				size *= 2
+			}
+			if err := d.skip(size, depth+1); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// spend takes the cost of n items from the budget, ahead of their allocation.
+func (d *decoder) spend(n, cost int) error {
+	if cost > math.MaxInt32 && n > 1 || n*cost > d.budget {
+		return errOversold
+	}
+	d.budget -= n * cost
+	return nil
+}
+
+// clone copies p into memory that is not zeroed first. The result is not nil.
+func clone(p []byte) []byte {
+	c := make([]byte, len(p))
+	copy(c, p)
+	return c
+}

@@ -1,0 +1,58 @@
+package codec
+
+import (
+	"reflect"
+	"unsafe"
+)
+
+// A pointer is the address of a value whose type is given by a plan.
+//
+// It may point into a goroutine's stack, unless the plan is boxed. The encoder
+// and decoder make only direct calls with it, so escape analysis sees all that
+// they do, except in valueAt.
+type pointer = unsafe.Pointer
+
+func addressOf[T any](p *T) pointer { return pointer(p) }
+
+func at[T any](p pointer) *T { return (*T)(p) }
+
+func advance(p pointer, bytes uintptr) pointer { return unsafe.Add(p, bytes) }
+
+func bytesAt(p pointer, n int) []byte { return unsafe.Slice((*byte)(p), n) }
+
+// stringBytes returns the bytes of s, which must not be written.
+func stringBytes(s string) []byte { return unsafe.Slice(unsafe.StringData(s), len(s)) }
+
+// sliceHeader is the layout of every slice.
+type sliceHeader struct {
+	data     pointer
+	len, cap int
+}
+
+// sliceOver returns the header of a slice of n pointer-free elements in mem.
+// The allocator aligns mem, as its size is a multiple of the element's.
+func sliceOver(mem []byte, n int) sliceHeader {
+	return sliceHeader{pointer(unsafe.SliceData(mem)), n, n}
+}
+
+// dataWord returns the address of the word in which an interface keeps either
+// its value, if that is shaped like a pointer, or the value's address.
+func dataWord(v *any) *pointer { return &(*[2]pointer)(pointer(v))[1] }
+
+// valueAt returns the value at p, without moving it to the heap as package
+// reflect would. Unless the plan is boxed, the result must not be stored or
+// given to the user's code.
+func (pl *plan) valueAt(p pointer) reflect.Value {
+	return reflect.NewAt(pl.typ, hide(p)).Elem()
+}
+
+// hide returns p in a way that escape analysis cannot follow. It must not
+// split the stack, which would move what p points to while p is an integer.
+//
+//go:nosplit
+//go:nocheckptr
+//go:norace
+func hide(p pointer) pointer {
+	x := uintptr(p)
+	return *(*pointer)(pointer(&x))
+}

@@ -1,0 +1,54 @@
+package config
+
+// A variable is one environment variable, bound to the field that it fills.
+type variable struct {
+	name     string
+	fallback string // the default, parsed like any other value
+	value    value
+	meaning  string
+}
+
+const checkFreeSpaceName = "DRAGON_CHECK_SHM_FREE_SPACE"
+
+// table lists the variables, bound to the fields of s. It is a function so
+// that a process which never reads the settings pays nothing at start-up.
+//
+// After a change, run "go test ./internal/config -update" to rewrite the manual.
+func table(s *Settings) []variable {
+	return []variable{
+		basePoolVariable(&s.BasePool),
+		poolVariable("DRAGON_DEFAULT_SEG_SZ", "4GiB", &s.UserPool,
+			"Size of the memory pool that holds the program's data on a node."),
+		poolVariable("DRAGON_INF_SEG_SZ", "1GiB", &s.InfraPool,
+			"Size of the memory pool that a node keeps apart for the runtime's messages."),
+		{checkFreeSpaceName, "true", boolValue{&s.CheckFreeSpace},
+			"Whether start-up fails when a memory pool was given a size that the node cannot supply."},
+		{"DRAGON_MEMORY_WARNING_PCT", "10", percentValue{&s.Warning.Percent},
+			"The low-memory warning's threshold, as a share of the node's memory."},
+		{"DRAGON_MEMORY_WARNING_BYTES", "6GB", sizeValue{&s.Warning.Bytes},
+			"The low-memory warning's threshold, as a size."},
+		{"DRAGON_MEMORY_CRITICAL_PCT", "2", percentValue{&s.Critical.Percent},
+			"The threshold at which the job is ended, as a share of the node's memory."},
+		{"DRAGON_MEMORY_CRITICAL_BYTES", "600MB", sizeValue{&s.Critical.Bytes},
+			"The threshold at which the job is ended, as a size."},
+		{"DRAGON_WARNINGS_OFF", "false", switchValue{&s.WarningsOff},
+			"Hides the low-memory warning. A job that is ended still says why."},
+		{"DRAGON_USER_WAIT_MODE", "ADAPTIVE_WAIT", enum(&s.UserWait, waitModeCount),
+			"How a blocked call waits on an object that the program made."},
+		{"DRAGON_INF_WAIT_MODE", "IDLE_WAIT", enum(&s.InfraWait, waitModeCount),
+			"How a blocked call waits on an object of the runtime."},
+		{"DRAGON_USER_RETURN_WHEN_MODE", "WHEN_DEPOSITED", enum(&s.UserReturn, returnModeCount),
+			"How far a message gets before a send on one of the program's objects returns."},
+		{"DRAGON_INF_RETURN_WHEN_MODE", "WHEN_BUFFERED", enum(&s.InfraReturn, returnModeCount),
+			"How far a message gets before a send on one of the runtime's objects returns."},
+	}
+}
+
+func basePoolVariable(s *Strategy) variable {
+	return variable{"DRAGON_BASEPOOL", "NATIVE", enum(s, strategyCount),
+		"Which implementation `pool.New` uses, unless an option names one."}
+}
+
+func poolVariable(name, fallback string, p *PoolSize, meaning string) variable {
+	return variable{name, fallback, poolValue{p, name}, meaning}
+}

@@ -1,0 +1,41 @@
+package host
+
+import (
+	"io/fs"
+	"path"
+	"strconv"
+	"strings"
+)
+
+// files reads the kernel's text files from a root directory. Which of them
+// exist depends on the kernel and the container, so a file that cannot be read
+// is empty rather than an error.
+type files struct{ root fs.FS }
+
+func (f files) text(dir, name string) string {
+	data, _ := fs.ReadFile(f.root, strings.TrimPrefix(path.Join(dir, name), "/"))
+	return string(data)
+}
+
+func (f files) number(dir, name string) (int64, bool) {
+	return parseCount(f.text(dir, name))
+}
+
+// parseCount rejects "max" and "-1", the kernel's two ways to say "no limit".
+func parseCount(text string) (int64, bool) {
+	n, err := strconv.ParseInt(strings.TrimSpace(text), 10, 64)
+	if err != nil || n < 0 {
+		return 0, false
+	}
+	return n, true
+}
+
+// lookup finds a count in lines of the form "key count".
+func lookup(text, key string) (int64, bool) {
+	for line := range strings.Lines(text) {
+		if k, count, _ := strings.Cut(line, " "); k == key {
+			return parseCount(count)
+		}
+	}
+	return 0, false
+}

@@ -1,0 +1,27 @@
+//go:build !linux
+
+package host
+
+import (
+	"os"
+	"os/exec"
+	"runtime"
+	"strconv"
+	"strings"
+)
+
+// With no mounts, no cgroup is found and nothing is limited.
+func ownCgroups() cgroups { return cgroups{files: files{os.DirFS("/")}} }
+
+func affinity() int { return runtime.NumCPU() }
+
+// residentBytes asks ps, because macOS gives the figure only through libproc,
+// which needs cgo.
+func residentBytes(pid int) (int64, error) {
+	out, err := exec.Command("/bin/ps", "-o", "rss=", "-p", strconv.Itoa(pid)).Output()
+	if err != nil {
+		return 0, err
+	}
+	kib, err := strconv.ParseInt(strings.TrimSpace(string(out)), 10, 64)
+	return kib << 10, err
+}

@@ -13,7 +13,7 @@ type field struct {
 	offset    uintptr // from the struct, or from the target of the last hop
 	via       []hop   // the embedded pointers that lead to the field
 	omitEmpty bool
-	key       string // name, encoded
+	key       key
 	name      string
 	path      string // in Go, such as ".Base.ID"
 }
@@ -43,7 +43,7 @@ func (c compiler) compileStruct(pl *plan) (err error) {
 		if err := b.putString(f.name); err != nil {
 			return err
 		}
-		f.key = string(b.AppendTo(nil))
+		f.key = newKey(b.AppendTo(nil))
 	}
 	return nil
 }

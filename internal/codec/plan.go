@@ -108,7 +108,7 @@ func (pl *plan) minWireBytes() int {
 	case opStruct:
 		for i := range pl.fields {
 			if f := &pl.fields[i]; !f.omitEmpty && f.via == nil {
-				n += len(f.key) + f.plan.minWireBytes()
+				n += len(f.key.text) + f.plan.minWireBytes()
 			}
 		}
 	}

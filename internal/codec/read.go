@@ -63,26 +63,28 @@ func mismatch(got family, want any) error {
 	return fmt.Errorf("got %s, want %v", familyNames[got], want)
 }
 
+const formMask = 0x1f
+
 // forms describes the codes from codeNil up to codeNegFix: how many bytes of
 // number or length follow, and what to add to them.
-var forms = [codeNegFix - codeNil]struct {
+var forms = [formMask + 1]struct {
 	fam         family
 	width, plus uint8
 }{
-	codeNil - codeNil: {famNil, 0, 0}, 0xc1 - codeNil: {famInvalid, 0, 0},
-	codeFalse - codeNil: {famBool, 0, 0}, codeTrue - codeNil: {famBool, 0, 1},
-	codeBin8 - codeNil: {famBin, 1, 0}, codeBin16 - codeNil: {famBin, 2, 0}, codeBin32 - codeNil: {famBin, 4, 0},
-	codeExt8 - codeNil: {famExt, 1, 1}, codeExt16 - codeNil: {famExt, 2, 1}, codeExt32 - codeNil: {famExt, 4, 1},
-	codeFloat32 - codeNil: {famFloat32, 4, 0}, codeFloat64 - codeNil: {famFloat64, 8, 0},
-	codeUint8 - codeNil: {famUint, 1, 0}, codeUint16 - codeNil: {famUint, 2, 0},
-	codeUint32 - codeNil: {famUint, 4, 0}, codeUint64 - codeNil: {famUint, 8, 0},
-	codeInt8 - codeNil: {famNegative, 1, 0}, codeInt16 - codeNil: {famNegative, 2, 0},
-	codeInt32 - codeNil: {famNegative, 4, 0}, codeInt64 - codeNil: {famNegative, 8, 0},
-	codeFixExt1 - codeNil: {famExt, 0, 2}, codeFixExt2 - codeNil: {famExt, 0, 3}, codeFixExt4 - codeNil: {famExt, 0, 5},
-	codeFixExt8 - codeNil: {famExt, 0, 9}, codeFixExt16 - codeNil: {famExt, 0, 17},
-	codeStr8 - codeNil: {famString, 1, 0}, codeStr16 - codeNil: {famString, 2, 0}, codeStr32 - codeNil: {famString, 4, 0},
-	codeArray16 - codeNil: {famArray, 2, 0}, codeArray32 - codeNil: {famArray, 4, 0},
-	codeMap16 - codeNil: {famMap, 2, 0}, codeMap32 - codeNil: {famMap, 4, 0},
+	codeNil & formMask: {famNil, 0, 0}, 0xc1 & formMask: {famInvalid, 0, 0},
+	codeFalse & formMask: {famBool, 0, 0}, codeTrue & formMask: {famBool, 0, 1},
+	codeBin8 & formMask: {famBin, 1, 0}, codeBin16 & formMask: {famBin, 2, 0}, codeBin32 & formMask: {famBin, 4, 0},
+	codeExt8 & formMask: {famExt, 1, 1}, codeExt16 & formMask: {famExt, 2, 1}, codeExt32 & formMask: {famExt, 4, 1},
+	codeFloat32 & formMask: {famFloat32, 4, 0}, codeFloat64 & formMask: {famFloat64, 8, 0},
+	codeUint8 & formMask: {famUint, 1, 0}, codeUint16 & formMask: {famUint, 2, 0},
+	codeUint32 & formMask: {famUint, 4, 0}, codeUint64 & formMask: {famUint, 8, 0},
+	codeInt8 & formMask: {famNegative, 1, 0}, codeInt16 & formMask: {famNegative, 2, 0},
+	codeInt32 & formMask: {famNegative, 4, 0}, codeInt64 & formMask: {famNegative, 8, 0},
+	codeFixExt1 & formMask: {famExt, 0, 2}, codeFixExt2 & formMask: {famExt, 0, 3}, codeFixExt4 & formMask: {famExt, 0, 5},
+	codeFixExt8 & formMask: {famExt, 0, 9}, codeFixExt16 & formMask: {famExt, 0, 17},
+	codeStr8 & formMask: {famString, 1, 0}, codeStr16 & formMask: {famString, 2, 0}, codeStr32 & formMask: {famString, 4, 0},
+	codeArray16 & formMask: {famArray, 2, 0}, codeArray32 & formMask: {famArray, 4, 0},
+	codeMap16 & formMask: {famMap, 2, 0}, codeMap32 & formMask: {famMap, 4, 0},
 }
 
 // head reads the start of a value. For a bool or a number, n holds its bits.
@@ -103,7 +105,7 @@ func (d *decoder) head() (fam family, n uint64) {
 		d.pos = pos
 		return famNegative, uint64(int8(code))
 	case code >= codeNil:
-		form := forms[code-codeNil]
+		form := forms[code&formMask]
 		if int(form.width) > len(data)-pos {
 			return famTruncated, 0
 		}
@@ -156,6 +158,17 @@ func (d *decoder) skipPrefix(s string) bool {
 		return false
 	}
 	d.pos += len(s)
+	return true
+}
+
+// readFloat64 reads the bits of a float64, if that is what comes next.
+func (d *decoder) readFloat64(bits *uint64) bool {
+	rest := d.data[d.pos:]
+	if len(rest) < 9 || rest[0] != codeFloat64 {
+		return false
+	}
+	*bits = binary.BigEndian.Uint64(rest[1:])
+	d.pos += 9
 	return true
 }
 

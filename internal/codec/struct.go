@@ -29,9 +29,19 @@ func (b *Buffer) encodeStruct(pl *plan, p pointer, depth int) error {
 		} else if fp = f.toSend(p); fp == nil {
 			continue
 		}
-		b.buf = append(b.buf, f.key...)
-		if err := b.encode(f.plan, fp, depth+1); err != nil {
-			return within(f.path, err)
+		b.putKey(&f.key)
+		// The commonest cases of encode, without the call.
+		switch f.plan.op {
+		case opInt:
+			b.putInt(*at[int64](fp))
+		case opFloat64:
+			b.put64(codeFloat64, *at[uint64](fp))
+		case opBool:
+			b.putBool(*at[bool](fp))
+		default:
+			if err := b.encode(f.plan, fp, depth+1); err != nil {
+				return within(f.path, err)
+			}
 		}
 	}
 	return nil
@@ -89,8 +99,11 @@ func (d *decoder) decodeStruct(pl *plan, p pointer, n, depth int) error {
 	i := 0
 	for ; i < min(n, len(pl.fields)); i++ {
 		f := &pl.fields[i]
-		if f.via != nil || !d.skipPrefix(f.key) {
+		if f.via != nil || !d.skipShortKey(&f.key) && !d.skipPrefix(f.key.text) {
 			break
+		}
+		if f.plan.op == opFloat64 && d.readFloat64(at[uint64](advance(p, f.offset))) {
+			continue
 		}
 		if err := d.decode(f.plan, advance(p, f.offset), depth+1); err != nil {
 			return within(f.path, err)

@@ -1,0 +1,74 @@
+// Dragonrun runs a program as the first process of a job.
+//
+// Usage:
+//
+//	dragonrun [flags] PROGRAM [ARG...]
+//
+// The program gets dragonrun's standard streams and signals. Dragonrun exits with
+// the program's exit code, or 128 plus the signal that ended it. When either ends,
+// so does every process of the job.
+package main
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"runtime"
+	"runtime/debug"
+
+	"github.com/spf13/cobra"
+
+	"dragonmp.example/internal/launch"
+)
+
+const exitUsage = 2
+
+func main() {
+	code := 0
+	if err := newCommand(&code).Execute(); err != nil {
+		fmt.Fprintln(os.Stderr, "dragonrun:", err)
+		if code == 0 {
+			code = exitUsage
+		}
+	}
+	os.Exit(code)
+}
+
+func newCommand(code *int) *cobra.Command {
+	root := &cobra.Command{
+		Use:   "dragonrun [flags] PROGRAM [ARG...]",
+		Short: "Run a program as the first process of a job",
+		Long: `Run PROGRAM as the first process of a job.
+
+The program gets dragonrun's standard streams and signals. dragonrun exits with
+the program's exit code, or 128 plus the signal that ended it. When either ends,
+so does every process of the job. Everything after PROGRAM belongs to it.`,
+		Example:               "  dragonrun ./solver --input data.csv\n  dragonrun go run ./cmd/solver",
+		Version:               version(),
+		SilenceErrors:         true,
+		SilenceUsage:          true,
+		DisableFlagsInUseLine: true,
+		CompletionOptions:     cobra.CompletionOptions{DisableDefaultCmd: true},
+		Args: func(_ *cobra.Command, args []string) error {
+			if len(args) == 0 {
+				return errors.New("no program was given; see dragonrun --help")
+			}
+			return nil
+		},
+		RunE: func(_ *cobra.Command, args []string) (err error) {
+			*code, err = launch.Run(args)
+			return err
+		},
+	}
+	root.Flags().SetInterspersed(false)
+	root.SetFlagErrorFunc(func(_ *cobra.Command, err error) error { return fmt.Errorf("%w; see dragonrun --help", err) })
+	return root
+}
+
+func version() string {
+	module := "(devel)"
+	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
+		module = info.Main.Version
+	}
+	return fmt.Sprintf("%s %s %s/%s", module, runtime.Version(), runtime.GOOS, runtime.GOARCH)
+}

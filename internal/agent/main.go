@@ -1,0 +1,139 @@
+package agent
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"strconv"
+	"sync"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"dragonmp.example/internal/control"
+)
+
+const (
+	roleAgent = "agent"
+	founderFD = 3
+
+	// exitCritical is the agent's exit code when it has ended the job for lack
+	// of memory.
+	exitCritical = 3
+)
+
+// A Process is a running agent, as its founder sees it. The job ends when Conn
+// is closed or the founder dies.
+type Process struct {
+	Conn *control.Conn
+	wait func() (*os.ProcessState, error)
+}
+
+// The job's output goes where these went at start-up, even if the program
+// points os.Stdout elsewhere for a while, as testable examples do.
+var stdout, stderr = os.Stdout, os.Stderr
+
+// Launch runs this program again as the agent of a new job. The agent has a
+// session of its own, so that the terminal's signals reach only the founder.
+func Launch() (*Process, error) {
+	path, err := ownProgram()
+	if err != nil {
+		return nil, err
+	}
+	null, err := os.OpenFile(os.DevNull, os.O_RDWR, 0)
+	if err != nil {
+		return nil, err
+	}
+	defer null.Close()
+	fds, err := control.Pair()
+	if err != nil {
+		return nil, err
+	}
+	theirs := os.NewFile(uintptr(fds[1]), "founder socket")
+	defer theirs.Close()
+	conn, err := control.NewConn(fds[0])
+	if err != nil {
+		return nil, err
+	}
+	files := []*os.File{null, stdout, stderr, theirs}
+	for i, f := range files {
+		if _, err := f.Stat(); err != nil {
+			files[i] = null // the program has closed it
+		}
+	}
+	process, err := os.StartProcess(path, os.Args, &os.ProcAttr{
+		Env:   append([]string{control.EnvRole + "=" + roleAgent}, os.Environ()...),
+		Files: files,
+		Sys:   &syscall.SysProcAttr{Setsid: true},
+	})
+	if err != nil {
+		return nil, errors.Join(err, conn.Close())
+	}
+	return &Process{conn, sync.OnceValues(process.Wait)}, nil
+}
+
+// Wait waits for the agent to exit, and reports whether it ended the job because
+// the node ran out of memory.
+func (p *Process) Wait() (critical bool) {
+	state, err := p.wait()
+	return err == nil && state.ExitCode() == exitCritical
+}
+
+// RunIfAsked turns a process that [Launch] started into the agent, and then
+// never returns. It is called while packages initialize, so that the agent runs
+// none of the program's main.
+func RunIfAsked() {
+	if os.Getenv(control.EnvRole) != roleAgent {
+		return
+	}
+	// Not os.Exit, whose hooks belong to the program.
+	switch err := run(); {
+	case errors.Is(err, errCritical):
+		syscall.Exit(exitCritical)
+	case errors.Is(err, errFounderGone):
+	case err != nil:
+		fmt.Fprintln(os.Stderr, "dragonmp: agent:", err)
+		syscall.Exit(1)
+	}
+	syscall.Exit(0)
+}
+
+func run() error {
+	SetProcessName("dragonmp-agent")
+	closeInherited()
+	if err := unix.SetNonblock(founderFD, true); err != nil {
+		return fmt.Errorf("%s is for dragonmp's own use; unset it: %w", control.EnvRole, err)
+	}
+	unix.CloseOnExec(founderFD)
+	founder, err := control.NewConn(founderFD)
+	if err != nil {
+		return err
+	}
+	// A scheduler signals every process of a job, and the first process needs the
+	// agent while it winds down. Catching, unlike ignoring, is not inherited.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGPIPE)
+
+	a, err := newAgent()
+	if err != nil {
+		_, _, _ = control.Receive[control.Hello](founder)
+		return control.Send(founder, control.Welcome{Refusal: err.Error()})
+	}
+	_ = os.Chdir("/") // so as not to keep the founder's folder busy
+	return a.serve(founder)
+}
+
+// closeInherited closes what the founder itself inherited and did not mark
+// close-on-exec, so that no child gets it.
+func closeInherited() {
+	entries, _ := os.ReadDir("/dev/fd")
+	for _, entry := range entries {
+		fd, err := strconv.Atoi(entry.Name())
+		if err != nil || fd <= founderFD {
+			continue
+		}
+		if flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFD, 0); err == nil && flags&unix.FD_CLOEXEC == 0 {
+			_ = unix.Close(fd)
+		}
+	}
+}

@@ -1,0 +1,184 @@
+package agent
+
+import (
+	"errors"
+	"os"
+	"sync"
+
+	"golang.org/x/sys/unix"
+
+	"dragonmp.example/internal/control"
+	"dragonmp.example/internal/shm"
+)
+
+var errFounderGone = errors.New("the job's first process has ended")
+
+// A member is a process that has attached to the node's shared memory. It is the
+// founder, a child that the agent started to run a function, or a guest: any
+// other process of the same user that was given the agent's address.
+type member struct {
+	conn    *control.Conn
+	pid     int
+	owner   shm.Owner
+	founder bool
+	child   *child // the one that it is, or whose process group it is in
+	kill    func() // nil if it is the agent's own child
+	forget  func() // releases what kill needs
+
+	dead     chan struct{}
+	markDead func()
+	buried   chan struct{}
+	activity shm.Activity // set before buried is closed
+
+	children map[*child]struct{} // guarded by agent.mu
+}
+
+// greet performs the handshake. If it fails, it closes conn.
+func (a *agent) greet(conn *control.Conn, founder bool) (*member, error) {
+	m := &member{conn: conn, founder: founder, dead: make(chan struct{}), buried: make(chan struct{}), children: map[*child]struct{}{}}
+	m.markDead = sync.OnceFunc(func() { close(m.dead) })
+	hello, fds, err := control.Receive[control.Hello](conn)
+	control.CloseAll(fds)
+	if err == nil {
+		m.pid, err = conn.PeerPID()
+	}
+	var lifeline *os.File
+	if err == nil {
+		lifeline, err = a.admit(m, hello.Token)
+	}
+	if err != nil {
+		_ = control.Send(conn, control.Welcome{Refusal: err.Error()})
+		return nil, errors.Join(err, conn.Close())
+	}
+	welcome, files := a.job, []*os.File{a.node.File()}
+	welcome.Self = m.owner
+	if lifeline != nil {
+		defer lifeline.Close()
+		welcome.Assignment, files = m.child.request.Assignment, append(files, lifeline)
+	}
+	_ = control.Send(conn, welcome, files...) // if it has died, attend finds out
+	return m, nil
+}
+
+// admit gives m its identity, and returns its lifeline if it has a token.
+func (a *agent) admit(m *member, token string) (lifeline *os.File, err error) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.ctx.Err() != nil {
+		return nil, errors.New("the job has ended")
+	}
+	if token != "" {
+		if m.child = a.tokens[token]; m.child == nil {
+			return nil, errors.New("the process that was started for this function has already attached or ended")
+		}
+		delete(a.tokens, token)
+		m.owner, lifeline, m.child.lifelineEnd = m.child.owner, m.child.lifelineEnd, nil
+		m.child.self = m
+	} else {
+		if m.owner, err = a.node.Admit(); err != nil {
+			return nil, err
+		}
+		m.child = a.childWithGroupOf(m.pid)
+	}
+	if m.child != nil {
+		m.child.members = append(m.child.members, m)
+	}
+	if m.child == nil || m.child.pid != m.pid {
+		m.kill, m.forget = watchProcess(m.pid, m.conn, m.markDead)
+	}
+	a.members[m] = struct{}{}
+	return lifeline, nil
+}
+
+func (a *agent) childWithGroupOf(pid int) *child {
+	group, err := unix.Getpgid(pid)
+	if err != nil {
+		return nil
+	}
+	for _, c := range a.children {
+		if c.pid == group && !c.ended {
+			return c
+		}
+	}
+	return nil
+}
+
+// attend serves a member until it dies, and then buries it.
+//
+// The death of the agent's own child comes from wait. That of any other process
+// comes from its socket, or from a pidfd if a forked copy keeps the socket open.
+func (a *agent) attend(m *member) {
+	served := make(chan struct{})
+	go func() {
+		defer close(served)
+		a.serveRequests(m)
+		if m.kill != nil {
+			m.markDead()
+		}
+	}()
+	<-m.dead
+	if m.founder {
+		a.end(errFounderGone)
+	}
+	// What it asked for before it died can still be read.
+	_ = m.conn.Control(func(fd int) { _ = unix.Shutdown(fd, unix.SHUT_RD) })
+	<-served
+	a.bury(m)
+}
+
+func (a *agent) serveRequests(m *member) {
+	for {
+		request, fds, err := control.Receive[control.Request](m.conn)
+		control.CloseAll(fds)
+		switch {
+		case err != nil:
+			return
+		case request.Start != nil:
+			a.start(m, request.Start)
+		case request.Signal != nil:
+			a.signal(request.Signal)
+		}
+	}
+}
+
+// bury ends a dead member's children and releases all that it held.
+func (a *agent) bury(m *member) {
+	defer close(m.buried)
+	m.activity = a.node.LastActivity(m.owner)
+	a.mu.Lock()
+	delete(a.members, m)
+	orphans := make([]*child, 0, len(m.children))
+	for c := range m.children {
+		orphans = append(orphans, c)
+		a.nursery.kill(c.process)
+	}
+	a.mu.Unlock()
+	if m.forget != nil {
+		m.forget()
+	}
+	_ = m.conn.Close()
+	a.reap(m.owner)
+	for _, c := range orphans {
+		<-c.reported
+	}
+}
+
+func (a *agent) reap(dead shm.Owner) {
+	if a.ctx.Err() != nil {
+		return // all of the memory is about to go
+	}
+	a.node.Unlatch(dead)
+	if err := a.node.Reap(a.ctx, dead); err != nil && a.ctx.Err() == nil {
+		a.warn("cleaning up after a process: %v", err)
+	}
+}
+
+// killWhileConnected is for where there is no pidfd. An open socket shows that
+// the pid has not passed to another process.
+func killWhileConnected(pid int, conn *control.Conn) func() {
+	return func() {
+		if pid > 0 && !conn.PeerGone() {
+			_ = unix.Kill(pid, unix.SIGKILL)
+		}
+	}
+}

@@ -1,0 +1,107 @@
+package agent
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"dragonmp.example/internal/config"
+	"dragonmp.example/internal/host"
+	"dragonmp.example/internal/shm"
+)
+
+var errCritical = errors.New("the node is nearly out of memory")
+
+// trimInterval is how long memory must lie unused before it is given back.
+const trimInterval = 2 * time.Second
+
+type pressure int
+
+const (
+	pressureNone pressure = iota
+	pressureWarning
+	pressureCritical
+)
+
+// A gauge turns readings of memory into events.
+type gauge struct {
+	settings config.Settings
+	warned   bool
+}
+
+// read warns once as memory falls below the limit, and again only after it has
+// recovered by a tenth.
+func (g *gauge) read(m host.Memory) pressure {
+	limit := g.settings.Warning.Limit(m.Total)
+	switch {
+	case m.Available < g.settings.Critical.Limit(m.Total):
+		return pressureCritical
+	case m.Available < limit && !g.warned && !g.settings.WarningsOff:
+		g.warned = true
+		return pressureWarning
+	case m.Available-m.Available/11 >= limit:
+		g.warned = false
+	}
+	return pressureNone
+}
+
+// monitor watches the node's memory until the job ends.
+func (a *agent) monitor() {
+	g := gauge{settings: a.job.Settings}
+	readings, trims := time.NewTicker(monitorInterval), time.NewTicker(trimInterval)
+	defer readings.Stop()
+	defer trims.Stop()
+	for {
+		if m, err := host.ReadMemory(); err == nil {
+			a.respond(g.read(m), m)
+		}
+		select {
+		case <-readings.C:
+		case <-trims.C:
+			a.node.Trim()
+		case <-a.ctx.Done():
+			return
+		}
+	}
+}
+
+func (a *agent) respond(p pressure, m host.Memory) {
+	if p == pressureNone {
+		return
+	}
+	state := fmt.Sprintf("%s has %s of %s memory available", a.job.Nodes[0].Host, config.FormatBytes(m.Available), config.FormatBytes(m.Total))
+	if p == pressureWarning {
+		a.warn("warning: %s, below the limit of DRAGON_MEMORY_WARNING_PCT and _BYTES; DRAGON_WARNINGS_OFF=1 silences this", state)
+		return
+	}
+	a.warn("ending the job: %s, below the limit of DRAGON_MEMORY_CRITICAL_PCT and _BYTES; shared memory holds %s, and the largest processes are %s",
+		state, config.FormatBytes(a.node.Usage().UserBytes), a.largestProcesses())
+	a.node.Doom(shm.MemoryCritical)
+	a.end(errCritical)
+}
+
+func (a *agent) largestProcesses() string {
+	sizes := map[int]int64{}
+	a.mu.Lock()
+	for m := range a.members {
+		sizes[m.pid] = 0
+	}
+	for _, c := range a.children {
+		sizes[c.pid] = 0
+	}
+	a.mu.Unlock()
+	pids := make([]int, 0, len(sizes))
+	for pid := range sizes {
+		sizes[pid], _ = host.ResidentBytes(pid)
+		pids = append(pids, pid)
+	}
+	slices.SortFunc(pids, func(x, y int) int { return cmp.Compare(sizes[y], sizes[x]) })
+	var largest []string
+	for _, pid := range pids[:min(len(pids), 5)] {
+		largest = append(largest, fmt.Sprintf("pid %d (%s)", pid, config.FormatBytes(sizes[pid])))
+	}
+	return strings.Join(largest, ", ")
+}

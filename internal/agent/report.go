@@ -1,0 +1,68 @@
+package agent
+
+import (
+	"errors"
+	"os"
+	"syscall"
+
+	"dragonmp.example/internal/codec"
+	"dragonmp.example/internal/control"
+	"dragonmp.example/internal/host"
+	"dragonmp.example/internal/shm"
+)
+
+// explain describes the end of a child whose members are buried.
+func (a *agent) explain(c *child, status syscall.WaitStatus, diedAt int64) control.Exit {
+	exit := control.Exit{Death: control.Death{Code: status.ExitStatus(), Stderr: c.output.tail.String(), PID: c.pid}, Owner: c.owner}
+	if status.Signaled() {
+		exit.Signal = status.Signal()
+	}
+	if c.self != nil {
+		activity := c.self.activity
+		exit.Task, exit.Overran = activity.Task, activity.Deadline != 0 && diedAt >= activity.Deadline
+	}
+	switch {
+	case exit.Signal == syscall.SIGKILL:
+		if !c.killed && !exit.Overran && host.OOMKills() > c.oomKills {
+			exit.Reason = "the kernel's out-of-memory killer ran"
+		}
+	case exit.Code != 0 && c.output.tail.Cause() != "":
+		exit.Reason = c.output.tail.Cause()
+	case c.token != "" && c.self == nil && exit.Signal == 0:
+		exit.Reason = "it never reached worker.Init"
+	}
+	return exit
+}
+
+// report releases the last of a child, started or not, and concludes its record.
+func (a *agent) report(c *child, exit control.Exit) {
+	defer close(c.reported)
+	for _, f := range []*os.File{c.lifeline, c.lifelineEnd} {
+		if f != nil {
+			_ = f.Close()
+		}
+	}
+	if c.owner != 0 && c.self == nil {
+		a.reap(c.owner)
+	}
+	// Each of these may be gone already, or never have existed.
+	_ = a.do(shm.Call{Op: shm.OpFree, Object: c.request.Assignment.Argument})
+	_ = a.do(shm.Call{Op: shm.OpClose, Object: c.request.Output})
+
+	a.mu.Lock()
+	delete(a.children, c.record())
+	delete(c.parent.children, c)
+	a.mu.Unlock()
+
+	var word codec.Buffer
+	enc, err := codec.For[control.Exit]()
+	if err == nil {
+		err = enc.Encode(&word, exit)
+	}
+	if err == nil {
+		err = a.do(shm.Call{Op: shm.OpConclude, Object: c.record(), Data: word.Parts()})
+	}
+	if err != nil && !errors.Is(err, shm.ErrClosed) {
+		_ = a.do(shm.Call{Op: shm.OpConclude, Object: c.record()})
+	}
+}

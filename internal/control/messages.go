@@ -1,0 +1,132 @@
+// Package control is the protocol between a process and its node's agent. It
+// carries the handshake and requests about processes, never users' messages.
+//
+// After the handshake the socket runs one way: the agent answers in shared
+// memory, where a caller can wait with a context and no goroutine need read.
+package control
+
+import (
+	"syscall"
+	"time"
+
+	"dragonmp.example/internal/config"
+	"dragonmp.example/internal/shm"
+)
+
+// Environment variables that tie a job's processes together.
+const (
+	// EnvAddress is where the node's agent listens.
+	EnvAddress = "DRAGONMP_AGENT"
+	// EnvToken marks a process that was started to run a function.
+	EnvToken = "DRAGONMP_TOKEN"
+	// EnvRole marks a process that was started to be an agent.
+	EnvRole = "DRAGONMP_ROLE"
+)
+
+// Hello opens a connection.
+type Hello struct {
+	Token string
+}
+
+// Welcome answers Hello. The node's shared memory comes with it, and then, for
+// a process that gave a token, its lifeline.
+type Welcome struct {
+	Refusal    string
+	Job        uint32
+	Self       shm.Owner
+	Address    string
+	Dir        string
+	Settings   config.Settings
+	Nodes      []Node
+	Assignment Assignment
+}
+
+// Node describes one of the job's nodes.
+type Node struct {
+	Host   string
+	CPUs   int
+	Memory int64
+}
+
+// An Assignment is what a process was started to do.
+type Assignment struct {
+	Function  string
+	Signature uint64
+	Argument  shm.ID // a cell
+	Record    shm.ID // a cell, for the result
+	Name      string
+
+	ParentPID  int
+	ParentName string
+}
+
+// The bytes that the agent sends down a lifeline, a pipe whose end of file
+// means that the agent has died.
+const (
+	LifelineTerminate = 'T'
+	LifelineNudge     = 'N'
+)
+
+// A Request has one field set.
+type Request struct {
+	Start  *Start  `msgpack:",omitempty"`
+	Signal *Signal `msgpack:",omitempty"`
+}
+
+// Start asks for a process. The agent notes its pid and owner in the Record, or
+// concludes the Record with a [Exit.StartError].
+type Start struct {
+	Assignment Assignment // with no Function for a plain command
+	Path       string     // empty for the caller's own program
+	OwnPath    string     // where the caller's own program was found
+	Args       []string
+	Env        []string
+	Dir        string
+	DirChosen  bool // so that its absence is an error
+	Grace      time.Duration
+
+	// Output is a channel for the streams that the caller wants. Each message is
+	// a descriptor number and then bytes.
+	Output         shm.ID
+	Stdout, Stderr bool
+}
+
+// Signal acts on processes, by their records. Those that have ended are skipped.
+type Signal struct {
+	Records []shm.ID
+	Action  Action
+}
+
+// An Action is something done to a running process.
+type Action uint8
+
+// The actions.
+const (
+	Kill Action = iota
+	// Terminate asks the process to stop, and kills it after its grace period.
+	Terminate
+	// Nudge makes a pool's worker check whether its task is still wanted.
+	Nudge
+)
+
+// Exit is the last word in a process's record.
+type Exit struct {
+	StartError string
+	StartErrno int
+
+	Death
+
+	Owner   shm.Owner
+	Task    uint64 // the last that it announced
+	Overran bool   // it was killed at the deadline that it announced
+}
+
+// Death is the part of an Exit that becomes an mp.ExitError.
+type Death struct {
+	Code   int
+	Signal syscall.Signal
+	Stderr string
+	Reason string
+	PID    int
+	Node   int
+}

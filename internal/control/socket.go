@@ -1,0 +1,122 @@
+package control
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+)
+
+// withoutFork runs fn, which makes descriptors and marks them close-on-exec,
+// while no child can be started and inherit them.
+func withoutFork(fn func() ([]int, error)) ([]int, error) {
+	syscall.ForkLock.RLock()
+	defer syscall.ForkLock.RUnlock()
+	fds, err := fn()
+	if err != nil {
+		return nil, err
+	}
+	for _, fd := range fds {
+		unix.CloseOnExec(fd)
+	}
+	return fds, nil
+}
+
+func socket() (int, error) {
+	fds, err := withoutFork(func() ([]int, error) {
+		fd, err := unix.Socket(unix.AF_UNIX, unix.SOCK_STREAM, 0)
+		return []int{fd}, err
+	})
+	if err != nil {
+		return -1, os.NewSyscallError("socket", err)
+	}
+	return fds[0], nil
+}
+
+// Pair returns two connected sockets.
+func Pair() ([]int, error) {
+	return withoutFork(func() ([]int, error) {
+		fds, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM, 0)
+		return fds[:], os.NewSyscallError("socketpair", err)
+	})
+}
+
+// Dial connects to an agent of the same user.
+func Dial(address string) (*Conn, error) {
+	fd, err := socket()
+	if err != nil {
+		return nil, err
+	}
+	for err = unix.EINTR; errors.Is(err, unix.EINTR); {
+		err = unix.Connect(fd, &unix.SockaddrUnix{Name: address})
+	}
+	if err == nil {
+		err = checkUser(fd)
+	}
+	if err != nil {
+		return nil, errors.Join(err, unix.Close(fd))
+	}
+	return NewConn(fd)
+}
+
+func checkUser(fd int) error {
+	uid, _, err := peer(fd)
+	if err == nil && uid != os.Geteuid() {
+		err = fmt.Errorf("the other end belongs to user %d", uid)
+	}
+	return err
+}
+
+// PeerPID returns the process that made the connection.
+func (c *Conn) PeerPID() (pid int, err error) {
+	ioErr := c.Control(func(fd int) { _, pid, err = peer(fd) })
+	return pid, errors.Join(ioErr, err)
+}
+
+// A Listener accepts connections from processes of the same user.
+type Listener struct{ conn *Conn }
+
+// Listen binds address, which is a path or, after an @, a name in Linux's
+// abstract namespace.
+func Listen(address string) (*Listener, error) {
+	fd, err := socket()
+	if err != nil {
+		return nil, err
+	}
+	if err = unix.Bind(fd, &unix.SockaddrUnix{Name: address}); err == nil {
+		err = errors.Join(unix.Listen(fd, 4096), unix.SetNonblock(fd, true))
+	}
+	if err != nil {
+		return nil, errors.Join(fmt.Errorf("listening on %s: %w", address, err), unix.Close(fd))
+	}
+	conn, err := NewConn(fd)
+	return &Listener{conn}, err
+}
+
+// Accept waits for a connection. After Close it returns [os.ErrClosed].
+func (l *Listener) Accept() (*Conn, error) {
+	var fds []int
+	var err error
+	ioErr := l.conn.raw.Read(func(listener uintptr) bool {
+		fds, err = withoutFork(func() ([]int, error) {
+			fd, _, err := unix.Accept(int(listener))
+			return []int{fd}, err
+		})
+		return !errors.Is(err, unix.EAGAIN)
+	})
+	if ioErr != nil {
+		return nil, os.ErrClosed
+	}
+	if err != nil {
+		return nil, err
+	}
+	if err := errors.Join(checkUser(fds[0]), unix.SetNonblock(fds[0], true)); err != nil {
+		return nil, errors.Join(err, unix.Close(fds[0]))
+	}
+	return NewConn(fds[0])
+}
+
+// Close stops listening.
+func (l *Listener) Close() error { return l.conn.Close() }

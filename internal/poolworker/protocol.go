@@ -1,0 +1,192 @@
+// Package poolworker is the worker's side of a pool, and the messages that the
+// two sides exchange. It is apart from package pool so that a worker binary
+// needs to import only package worker.
+package poolworker
+
+import (
+	"encoding/binary"
+	"errors"
+	"time"
+
+	"dragonmp.example/internal/session"
+	"dragonmp.example/internal/shm"
+)
+
+// FunctionName is the function that a pool's processes are started to run.
+const FunctionName = "dragonmp/pool.worker"
+
+// A Seat is a worker's place in a pool, and the argument of [FunctionName].
+type Seat struct {
+	Index    int
+	MaxTasks int // 0 for no limit
+
+	Inbox   session.Handle // work for this worker alone; closing it stops the worker
+	Ready   session.Handle // gets one message when the initializer has run
+	Tasks   session.Handle // work for any worker
+	Results session.Handle // for the results of chunks
+
+	Initializer *Hook
+}
+
+// A Hook is a function that each worker runs once, with its encoded argument.
+type Hook struct {
+	Name      string
+	Signature uint64
+	Argument  []byte
+}
+
+// A Heading is what all the items of one call have in common.
+type Heading struct {
+	Signature uint64
+	Timeout   time.Duration // 0 for none
+	Name      string
+}
+
+// Append encodes h.
+func (h Heading) Append(b []byte) []byte {
+	b = binary.LittleEndian.AppendUint64(b, h.Signature)
+	return append(binary.AppendUvarint(b, uint64(h.Timeout)), h.Name...)
+}
+
+func parseHeading(data []byte) (Heading, error) {
+	r := reader{data: data}
+	h := Heading{Signature: r.word(), Timeout: time.Duration(r.number())}
+	h.Name = string(r.data)
+	return h, r.err()
+}
+
+// Work begins with a word that is 0 for a ticket, and otherwise the chunk's tag.
+// That word is what a channel keeps as its consumer's receipt.
+
+// AppendTicket encodes an invitation to work on a batch. A ticket is only a hint:
+// it is the batch that decides who runs each item, so extra ones do no harm.
+func AppendTicket(b []byte, batch session.Handle) []byte {
+	return binary.LittleEndian.AppendUint64(binary.LittleEndian.AppendUint64(b, 0), idWord(batch))
+}
+
+func idWord(h session.Handle) uint64 { return shm.ID{Index: h.ID, Gen: h.Gen}.Word() }
+
+// AppendChunk encodes all of a chunk but its items, which follow it and have the
+// given lengths. The chunk is wanted for as long as the object call exists.
+func AppendChunk(b []byte, tag Tag, call session.Handle, heading []byte, lengths []int) []byte {
+	b = binary.LittleEndian.AppendUint64(b, uint64(tag))
+	b = binary.LittleEndian.AppendUint64(b, idWord(call))
+	b = append(binary.AppendUvarint(b, uint64(len(heading))), heading...)
+	b = binary.AppendUvarint(b, uint64(len(lengths)))
+	for _, length := range lengths {
+		b = binary.AppendUvarint(b, uint64(length))
+	}
+	return b
+}
+
+// A Tag names an item by its shipment, which is never 0 for a chunk, and its
+// place there.
+type Tag uint64
+
+// MaxShipment is the most items that one shipment can hold.
+const MaxShipment = 1 << 20
+
+// NewTag returns the Tag of an item.
+func NewTag(shipment uint64, place int) Tag { return Tag(shipment*MaxShipment + uint64(place)) }
+
+// Shipment returns the shipment's number.
+func (t Tag) Shipment() uint64 { return uint64(t) / MaxShipment }
+
+// Place returns the item's index in its shipment.
+func (t Tag) Place() int { return int(t % MaxShipment) }
+
+// A Status says what became of an item.
+type Status byte
+
+// The statuses.
+const (
+	Returned Status = iota // the payload is the result
+	Failed                 // the payload is an error
+	Died                   // from the pool itself; the payload is its own
+)
+
+// A report is the tag of its first item, and then for that item and each one
+// after it: its status, its time inside the function, and its payload.
+
+// AppendReport begins a report.
+func AppendReport(b []byte, first Tag) []byte { return binary.AppendUvarint(b, uint64(first)) }
+
+// AppendItem adds all of an item to a report but its payload.
+func AppendItem(b []byte, status Status, computed time.Duration, length int) []byte {
+	return binary.AppendUvarint(binary.AppendUvarint(append(b, byte(status)), uint64(computed)), uint64(length))
+}
+
+// A Report reads a report.
+type Report struct {
+	Tag      Tag // of the current item
+	Status   Status
+	Computed time.Duration
+	Payload  []byte
+
+	r reader
+}
+
+// ReadReport returns a Report whose Tag is set. Call Next for each item.
+func ReadReport(data []byte) Report {
+	r := Report{r: reader{data: data}}
+	r.Tag = Tag(r.r.number())
+	return r
+}
+
+// Next moves to the next item, and reports whether there is one.
+func (r *Report) Next() bool {
+	if len(r.r.data) == 0 {
+		return false
+	}
+	if r.Payload != nil {
+		r.Tag++
+	}
+	r.Status, r.Computed = Status(r.r.number()), time.Duration(r.r.number())
+	r.Payload = r.r.bytes(r.r.number())
+	return !r.r.short
+}
+
+// Err returns an error if the report was cut short.
+func (r *Report) Err() error { return r.r.err() }
+
+// A reader takes fields off a message. Past its end it gives zeros.
+type reader struct {
+	data  []byte
+	short bool
+}
+
+var errMalformed = errors.Join(errors.New("a message between a pool and its worker is malformed"), shm.ErrDamaged)
+
+func (r *reader) err() error {
+	if r.short {
+		return errMalformed
+	}
+	return nil
+}
+
+func (r *reader) bytes(n uint64) []byte {
+	if n > uint64(len(r.data)) {
+		r.data, r.short = nil, true
+		return nil
+	}
+	b := r.data[:n]
+	r.data = r.data[n:]
+	return b
+}
+
+func (r *reader) word() uint64 {
+	if b := r.bytes(8); b != nil {
+		return binary.LittleEndian.Uint64(b)
+	}
+	return 0
+}
+
+func (r *reader) number() uint64 {
+	v, n := binary.Uvarint(r.data)
+	if n <= 0 {
+		r.data, r.short = nil, true
+		return 0
+	}
+	r.data = r.data[n:]
+	return v
+}

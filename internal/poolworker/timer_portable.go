@@ -1,0 +1,5 @@
+//go:build !linux || dragonmp_portable
+
+package poolworker
+
+type killTimer = goTimer

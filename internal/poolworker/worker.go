@@ -1,0 +1,156 @@
+package poolworker
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"dragonmp.example/internal/codec"
+	"dragonmp.example/internal/session"
+	"dragonmp.example/internal/shm"
+	"dragonmp.example/internal/task"
+)
+
+// Func is [FunctionName], which every program that imports this package has.
+var Func = func() *task.Func[Seat, struct{}] {
+	f, err := task.Register(FunctionName, serve)
+	if err != nil {
+		panic(err)
+	}
+	return f
+}()
+
+// A worker serves one seat, on the process's main goroutine.
+type worker struct {
+	Seat
+	session *session.Session
+	guard   *guard
+	done    int // tasks
+
+	// The function of the last heading seen.
+	rawHeading []byte
+	heading    Heading
+	runner     task.Runner
+	lookupErr  error
+
+	call      session.Handle // the work is wanted while this exists
+	stillWant func() error
+	result    codec.Buffer
+	report    []byte
+	parts     [][]byte
+	lengths   []uint64
+}
+
+func serve(ctx context.Context, seat Seat) (struct{}, error) {
+	w := &worker{Seat: seat, session: session.Current()}
+	w.guard = newGuard(ctx, w.session)
+	w.stillWant = func() error {
+		if !w.session.Exists(w.call) {
+			return errUnwanted
+		}
+		return nil
+	}
+	if err := seat.Initializer.run(ctx); err != nil {
+		return struct{}{}, fmt.Errorf("initializer %s: %w", seat.Initializer.Name, err)
+	}
+	if err := session.Put(ctx, seat.Ready, nil); err != nil {
+		return struct{}{}, err
+	}
+	return struct{}{}, w.work(ctx)
+}
+
+var errUnwanted = errors.New("the call was cancelled")
+
+func (h *Hook) run(ctx context.Context) error {
+	if h == nil {
+		return nil
+	}
+	runner, err := task.Lookup(h.Name, h.Signature)
+	if err != nil {
+		return err
+	}
+	return runner(ctx, h.Argument, func() error { return nil }, new(codec.Buffer))
+}
+
+func (w *worker) retiring() bool { return w.MaxTasks > 0 && w.done >= w.MaxTasks }
+
+// work takes work until the inbox is closed or the worker has done its share.
+func (w *worker) work(ctx context.Context) error {
+	sources := [...]*session.Op{session.Begin(w.Inbox, shm.OpGet), session.Begin(w.Tasks, shm.OpGet)}
+	var either session.Select
+	either.Set(sources[:]...)
+	for !w.retiring() {
+		i, err := either.Do(ctx)
+		if errors.Is(err, shm.ErrClosed) {
+			return nil
+		}
+		if err != nil {
+			return err
+		}
+		r := reader{data: sources[i].Out}
+		tag := Tag(r.word())
+		w.call = w.session.HandleOf(shm.IDOf(r.word()))
+		w.guard.follow(w.call)
+		if tag == 0 {
+			err = w.runBatch(sources[i].Out)
+		} else {
+			err = w.runChunk(tag, r)
+		}
+		w.guard.follow(session.Handle{})
+		if err != nil && !errors.Is(err, shm.ErrClosed) && !errors.Is(err, errUnwanted) {
+			return err
+		}
+		sources[i].Again(shm.OpGet)
+	}
+	return nil
+}
+
+// prepare finds the function that a heading names.
+func (w *worker) prepare(heading []byte) {
+	if bytes.Equal(heading, w.rawHeading) {
+		return
+	}
+	w.rawHeading = append(w.rawHeading[:0], heading...)
+	if w.heading, w.lookupErr = parseHeading(w.rawHeading); w.lookupErr == nil {
+		w.runner, w.lookupErr = task.Lookup(w.heading.Name, w.heading.Signature)
+	}
+}
+
+var started = time.Now()
+
+// runItem leaves the item's payload in w.result.
+func (w *worker) runItem(tag Tag, arg []byte) (Status, time.Duration) {
+	w.result.Reset()
+	began, err := time.Since(started), w.lookupErr
+	if err == nil {
+		ctx := w.guard.begin(tag, w.heading.Timeout)
+		err = w.guard.end(w.runner(ctx, arg, w.stillWant, &w.result))
+	}
+	computed := time.Since(started) - began
+	if err != nil {
+		return w.fail(err), computed
+	}
+	return Returned, computed
+}
+
+func (w *worker) fail(err error) Status {
+	w.result.Reset()
+	task.EncodeError(&w.result, err)
+	return Failed
+}
+
+// carryReport gives o the report so far, and then w.result as its last payload.
+func (w *worker) carryReport(o *session.Op, status Status, computed time.Duration, earlier []session.Handle) {
+	w.report = AppendItem(w.report, status, computed, w.result.Len())
+	w.parts = append(append(w.parts[:0], w.report), w.result.Parts()...)
+	o.Carry(w.parts, append(earlier, w.result.Handles()...))
+}
+
+// carryFailure gives o a report that an item's payload could not be sent. It is
+// small enough to need only the runtime's memory pool.
+func (w *worker) carryFailure(o *session.Op, tag Tag, err error) {
+	w.report = AppendReport(w.report[:0], tag)
+	w.carryReport(o, w.fail(fmt.Errorf("result of %s: %w", w.heading.Name, err)), 0, nil)
+}

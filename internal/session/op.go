@@ -1,0 +1,225 @@
+package session
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"iter"
+	"sync"
+
+	"dragonmp.example/internal/codec"
+	"dragonmp.example/internal/shm"
+)
+
+// A Handle names an object anywhere in the job.
+type Handle = codec.Handle
+
+// The kinds of handle. The numbers are part of the wire format.
+const (
+	KindInternal uint8 = iota + 1
+	KindQueue
+	KindLock
+	KindValue
+	KindProcess
+)
+
+var (
+	errZeroHandle    = errors.New("the handle is a zero value; make the object with its constructor")
+	errForeignHandle = fmt.Errorf("%w: the handle belongs to another job", shm.ErrClosed)
+)
+
+// An Op is one operation on an object, with a buffer for its payload.
+type Op struct {
+	shm.Call
+	Payload codec.Buffer
+
+	handle  Handle
+	session *Session
+	err     error // why it cannot be done
+	carried []Handle
+}
+
+var idleOps = sync.Pool{New: func() any { return new(Op) }}
+
+// Begin prepares op on the object that h names. The caller must call End.
+func Begin(h Handle, op shm.Op) *Op {
+	o := idleOps.Get().(*Op)
+	o.Op, o.Object, o.handle = op, idOf(h), h
+	if o.session = current.Load(); o.session == nil || h.Job != o.session.Job {
+		o.session, o.err = sessionFor(h)
+	}
+	return o
+}
+
+func sessionFor(h Handle) (*Session, error) {
+	if h == (Handle{}) {
+		return nil, errZeroHandle
+	}
+	s, err := Get()
+	if err == nil && h.Job != s.Job {
+		return nil, errForeignHandle
+	}
+	return s, err
+}
+
+func idOf(h Handle) shm.ID { return shm.ID{Index: h.ID, Gen: h.Gen} }
+
+// HandleOf names an object of the runtime on this node.
+func (s *Session) HandleOf(id shm.ID) Handle {
+	return Handle{Job: s.Job, Node: s.Self.Node(), ID: id.Index, Gen: id.Gen, Kind: KindInternal}
+}
+
+// BeginCreate prepares the making of an object. After Do, Handle names it.
+func (s *Session) BeginCreate(kind uint8, spec shm.Spec, limit uint64) *Op {
+	h := s.HandleOf(shm.ID{})
+	h.Kind = kind
+	o := Begin(h, shm.OpCreate)
+	o.A, o.B = spec.Word(), limit
+	return o
+}
+
+// Create makes an object that needs no payload.
+func (s *Session) Create(ctx context.Context, kind uint8, spec shm.Spec, limit uint64) (Handle, error) {
+	o := s.BeginCreate(kind, spec, limit)
+	defer o.End()
+	if err := o.Do(ctx); err != nil {
+		return Handle{}, err
+	}
+	return o.Handle(), nil
+}
+
+// Handle returns the handle of the Op's object.
+func (o *Op) Handle() Handle {
+	h := o.handle
+	h.ID, h.Gen = o.Object.Index, o.Object.Gen
+	return h
+}
+
+// Encode makes v the Op's payload.
+func Encode[T any](o *Op, c *codec.Codec[T], v T) error {
+	if err := c.Encode(&o.Payload, v); err != nil {
+		return err
+	}
+	o.Carry(o.Payload.Parts(), o.Payload.Handles())
+	return nil
+}
+
+// Carry sets the Op's payload, and says which handles are in it.
+func (o *Op) Carry(data [][]byte, handles []Handle) { o.Data, o.carried = data, handles }
+
+// Do performs the operation. See [shm.Node.Do].
+func (o *Op) Do(ctx context.Context) error {
+	if o.err != nil {
+		return o.err
+	}
+	if len(o.carried) != 0 {
+		if err := o.shareCarried(ctx); err != nil {
+			return err
+		}
+	}
+	return o.session.Node.Do(ctx, &o.Call)
+}
+
+// shareCarried prepares the objects in the payload for their new users.
+func (o *Op) shareCarried(ctx context.Context) error {
+	for _, h := range o.carried {
+		if h.Kind == KindProcess {
+			if err := shareProcess(ctx, h); err != nil {
+				return err
+			}
+		}
+	}
+	o.carried = nil
+	return nil
+}
+
+// Messages yields those that an Op has taken several of.
+func (o *Op) Messages() iter.Seq[[]byte] {
+	return func(yield func([]byte) bool) {
+		start := 0
+		for _, end := range o.Ends {
+			if !yield(o.Out[start:end]) {
+				return
+			}
+			start = end
+		}
+	}
+}
+
+// Again readies the Op for another operation on the same object. What Out
+// referred to is released.
+func (o *Op) Again(op shm.Op) {
+	if o.session != nil {
+		o.session.Node.Reset(&o.Call)
+	} else {
+		o.Call = shm.Call{}
+	}
+	o.Payload.Reset()
+	o.Op, o.carried = op, nil
+}
+
+// End releases the Op.
+func (o *Op) End() {
+	if o.Payload.Len() > 1<<20 {
+		o.Payload = codec.Buffer{}
+	}
+	o.Again(0)
+	o.err = nil
+	idleOps.Put(o)
+}
+
+// Do performs an operation that has no arguments and no results.
+func Do(ctx context.Context, h Handle, op shm.Op) error {
+	o := Begin(h, op)
+	defer o.End()
+	return o.Do(ctx)
+}
+
+// Put sends a message that holds no handles to a channel.
+func Put(ctx context.Context, channel Handle, message []byte) error {
+	o := Begin(channel, shm.OpPut)
+	defer o.End()
+	o.Payload.Raw(message)
+	o.Data = o.Payload.Parts()
+	return o.Do(ctx)
+}
+
+// Free frees an object. Freeing it again does nothing.
+func Free(h Handle) error {
+	if err := Do(context.Background(), h, shm.OpFree); !errors.Is(err, shm.ErrClosed) {
+		return err
+	}
+	return nil
+}
+
+// Exists reports whether an object has not been freed.
+func (s *Session) Exists(h Handle) bool { return s.Node.Exists(idOf(h)) }
+
+// A Select waits for the first of several Ops that can be done. The zero value
+// is empty.
+type Select struct {
+	ops   []*Op
+	calls []*shm.Call
+}
+
+// Set replaces the Ops, of which earlier ones are preferred.
+func (s *Select) Set(ops ...*Op) {
+	s.ops, s.calls = s.ops[:0], s.calls[:0]
+	for _, o := range ops {
+		s.Add(o)
+	}
+}
+
+// Add appends an Op.
+func (s *Select) Add(o *Op) { s.ops, s.calls = append(s.ops, o), append(s.calls, &o.Call) }
+
+// Do performs one of the Ops, and returns its index with its result. When ctx
+// ends first, the index is -1.
+func (s *Select) Do(ctx context.Context) (int, error) {
+	for i, o := range s.ops {
+		if o.err != nil {
+			return i, o.err
+		}
+	}
+	return s.ops[0].session.Node.DoAny(ctx, s.calls)
+}

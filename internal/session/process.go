@@ -1,0 +1,146 @@
+package session
+
+import (
+	"context"
+	"errors"
+	"runtime"
+	"sync"
+
+	"dragonmp.example/internal/codec"
+	"dragonmp.example/internal/control"
+	"dragonmp.example/internal/shm"
+)
+
+// A Process is a child, as the process that started it sees it. Any other
+// process knows it by its record alone.
+type Process struct {
+	PID int
+
+	record  Handle
+	session *Session
+	output  *outputCopy
+	cleanup runtime.Cleanup
+}
+
+// Record returns the handle of the cell that holds the process's outcome.
+func (p *Process) Record() Handle { return p.record }
+
+// shared holds the records of this process's children whose handles it has sent
+// to others. The rest are freed once nothing refers to them.
+var shared = struct {
+	sync.Mutex
+	records map[Handle]bool
+}{records: map[Handle]bool{}}
+
+func (p *Process) freeWhenUnreachable() {
+	shared.Lock()
+	shared.records[p.record] = false
+	shared.Unlock()
+	p.cleanup = runtime.AddCleanup(p, func(record Handle) {
+		if !forget(record) {
+			_ = Free(record)
+		}
+	}, p.record)
+}
+
+func forget(record Handle) (wasShared bool) {
+	shared.Lock()
+	defer shared.Unlock()
+	wasShared = shared.records[record]
+	delete(shared.records, record)
+	return wasShared
+}
+
+// shareProcess makes a record last until it is freed or the job ends.
+func shareProcess(ctx context.Context, record Handle) error {
+	record.Part = 0
+	shared.Lock()
+	if _, ours := shared.records[record]; ours {
+		shared.records[record] = true
+	}
+	shared.Unlock()
+	if err := Do(ctx, record, shm.OpUnbind); !errors.Is(err, shm.ErrClosed) {
+		return err
+	}
+	return nil
+}
+
+// Shared reports whether the process's handle has been sent anywhere.
+func (p *Process) Shared() bool {
+	shared.Lock()
+	defer shared.Unlock()
+	return shared.records[p.record]
+}
+
+// Free frees the process's record now.
+func (p *Process) Free() error {
+	p.cleanup.Stop()
+	forget(p.record)
+	return Free(p.record)
+}
+
+// AwaitOutput waits until the output of a process that has ended has reached its
+// writers, and returns the first error that one gave.
+func (p *Process) AwaitOutput(ctx context.Context) (writeErr, err error) {
+	if p.output == nil {
+		return nil, nil
+	}
+	select {
+	case <-p.output.done:
+		return p.output.err, nil
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+}
+
+// PID waits for a process to start, and returns its pid, or 0 if it could not.
+func PID(ctx context.Context, record Handle) (int, error) {
+	o := Begin(record, shm.OpAwaitNote)
+	defer o.End()
+	err := o.Do(ctx)
+	return int(o.N), err
+}
+
+// Signal acts on processes. It does not wait for the effect.
+func (s *Session) Signal(action control.Action, records ...Handle) error {
+	request := &control.Signal{Action: action}
+	for _, h := range records {
+		if _, err := sessionFor(h); err != nil {
+			return err
+		}
+		request.Records = append(request.Records, idOf(h))
+	}
+	return s.request(control.Request{Signal: request})
+}
+
+// AwaitExit waits for a process to end.
+func AwaitExit(ctx context.Context, record Handle) (control.Exit, error) {
+	o := Begin(record, shm.OpAwaitConclusion)
+	defer o.End()
+	if err := o.Do(ctx); err != nil {
+		return control.Exit{}, err
+	}
+	if len(o.Out) == 0 {
+		return control.Exit{Death: control.Death{Code: -1, Reason: "there was no memory to record how; raise DRAGON_INF_SEG_SZ"}}, nil
+	}
+	dec, err := codec.For[control.Exit]()
+	if err != nil {
+		return control.Exit{}, err
+	}
+	return dec.Decode(o.Out)
+}
+
+// View calls read with the value of a cell that no longer changes. If the cell
+// is freed meanwhile, read may see anything, and View returns an error.
+func View(ctx context.Context, cell Handle, read func(data []byte) error) error {
+	o := Begin(cell, shm.OpView)
+	defer o.End()
+	if err := o.Do(ctx); err != nil {
+		return err
+	}
+	err := read(o.Out)
+	if !o.session.Exists(cell) {
+		return shm.ErrFreed
+	}
+	return err
+}

@@ -1,0 +1,174 @@
+// Package session is a process's attachment to its job. It works on handles and
+// bytes; packages mp and pool put types on top.
+//
+// A session has no goroutine and is never closed: it ends with its process.
+package session
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"sync"
+	"sync/atomic"
+
+	"dragonmp.example/internal/agent"
+	"dragonmp.example/internal/control"
+	"dragonmp.example/internal/shm"
+)
+
+// A Session is the attachment. Its exported fields never change.
+type Session struct {
+	control.Welcome
+	Node *shm.Node
+
+	// Lifeline is the descriptor of a process that was started to run a
+	// function, and otherwise -1.
+	Lifeline int
+
+	conn  *control.Conn
+	agent *agent.Process // if this process founded the job
+}
+
+var (
+	current   atomic.Pointer[Session]
+	attaching sync.Mutex
+	enabled   atomic.Bool
+
+	// token is taken out of the environment, so that a program which this one
+	// starts does not take itself for the worker.
+	token = os.Getenv(control.EnvToken)
+)
+
+func init() {
+	agent.RunIfAsked()
+	_ = os.Unsetenv(control.EnvToken)
+}
+
+var errNoInit = errors.New("worker.Init has not been called; call it first in main, or first in TestMain for a test")
+
+// Enable records that the program has called worker.Init, without which its
+// children would run its main again. It reports whether this process is a child
+// that was started to run a function.
+func Enable() (isChild bool) {
+	enabled.Store(true)
+	return token != ""
+}
+
+// Get returns the session. The first call joins the job named in the
+// environment, or founds a new one.
+func Get() (*Session, error) {
+	if s := current.Load(); s != nil {
+		return s, nil
+	}
+	if !enabled.Load() {
+		return nil, errNoInit
+	}
+	attaching.Lock()
+	defer attaching.Unlock()
+	if s := current.Load(); s != nil {
+		return s, nil
+	}
+	var s *Session
+	var err error
+	if address := os.Getenv(control.EnvAddress); address != "" {
+		s, err = join(address)
+	} else {
+		s, err = Found()
+	}
+	if err == nil {
+		current.Store(s)
+	}
+	return s, err
+}
+
+// Current returns the session if there is one yet, and otherwise nil.
+func Current() *Session { return current.Load() }
+
+func join(address string) (*Session, error) {
+	conn, err := control.Dial(address)
+	if err != nil {
+		return nil, fmt.Errorf("cannot join the job at %s=%s, which may have ended; unset the variable to start a new job: %w", control.EnvAddress, address, err)
+	}
+	s := &Session{conn: conn}
+	if err := s.handshake(token); err != nil {
+		return nil, errors.Join(err, conn.Close())
+	}
+	return s, nil
+}
+
+// Found starts a new job, which lasts until [Session.EndJob] or this process's end.
+func Found() (*Session, error) {
+	process, err := agent.Launch()
+	if err != nil {
+		return nil, fmt.Errorf("starting the node's agent: %w", err)
+	}
+	s := &Session{conn: process.Conn, agent: process}
+	if err := s.handshake(""); err != nil {
+		s.EndJob()
+		return nil, err
+	}
+	return s, nil
+}
+
+func (s *Session) handshake(token string) error {
+	sendErr := control.Send(s.conn, control.Hello{Token: token})
+	welcome, fds, err := control.Receive[control.Welcome](s.conn)
+	switch {
+	case errors.Is(err, control.ErrVersion):
+		return err
+	case err != nil:
+		return fmt.Errorf("the node's agent did not answer: %w", cmp.Or(sendErr, err))
+	case welcome.Refusal != "":
+		return errors.New(welcome.Refusal)
+	case len(fds) == 0 || token != "" && len(fds) < 2:
+		control.CloseAll(fds)
+		return errors.New("no descriptor is free for the node's shared memory; raise ulimit -n")
+	}
+	s.Welcome, s.Lifeline = welcome, -1
+	if token != "" {
+		s.Lifeline = fds[1]
+	}
+	s.Node, err = shm.Attach(os.NewFile(uintptr(fds[0]), "shared memory"), s.Self, s.Dir, s.agentAlive)
+	return err
+}
+
+func (s *Session) agentAlive() bool {
+	if !s.conn.PeerGone() {
+		return true
+	}
+	if s.agent != nil {
+		s.AwaitAgent()
+	}
+	return false
+}
+
+// AwaitAgent waits for the agent of a job that this process founded to exit, and
+// removes any file that it left. It reports whether the agent ended the job for
+// lack of memory.
+func (s *Session) AwaitAgent() (critical bool) {
+	critical = s.agent.Wait()
+	if s.Dir != "" {
+		_ = os.RemoveAll(s.Dir)
+	}
+	return critical
+}
+
+// EndJob ends a job that this process founded, and waits until nothing is left.
+func (s *Session) EndJob() {
+	_ = s.conn.Close()
+	s.AwaitAgent()
+}
+
+// request sends a request to the agent.
+func (s *Session) request(r control.Request) error {
+	if err := s.Node.Err(); err != nil {
+		return err
+	}
+	err := control.Send(s.conn, r)
+	if err != nil && !s.agentAlive() {
+		s.Node.Doom(shm.AgentGone)
+		return s.Node.Err()
+	}
+	return err
+}

@@ -1,0 +1,185 @@
+package session
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"sync"
+	"syscall"
+	"time"
+
+	"dragonmp.example/internal/control"
+	"dragonmp.example/internal/shm"
+)
+
+// DefaultGrace is how long work has to stop by itself before it is killed.
+const DefaultGrace = time.Second
+
+// Launch describes a process to start.
+type Launch struct {
+	// Either a function, in Executable or else in this program,
+	Function   string
+	Signature  uint64
+	Executable string
+	Argument   [][]byte
+	Handles    []Handle // those in Argument
+	// or a command.
+	Command []string
+
+	Name     string
+	Dir      string
+	Env      []string // added to this process's
+	Defaults []string // added where not set, and not passed on to its children
+	Grace    time.Duration
+	Output   Output
+}
+
+// Start starts a process. The context bounds only the start.
+func (s *Session) Start(ctx context.Context, l Launch) (_ *Process, err error) {
+	request, err := s.describe(l)
+	if err != nil {
+		return nil, err
+	}
+	var made []Handle
+	defer func() {
+		if err != nil {
+			for _, h := range made {
+				_ = Free(h)
+			}
+		}
+	}()
+	create := func(kind uint8, of shm.Kind, limit uint64, data [][]byte, carried []Handle) (h Handle) {
+		if err != nil {
+			return h
+		}
+		o := s.BeginCreate(kind, shm.Spec{Kind: of, Flags: shm.Infra | shm.Bound, Wait: s.Settings.InfraWait}, limit)
+		defer o.End()
+		o.Carry(data, carried)
+		if err = o.Do(ctx); err == nil {
+			h = o.Handle()
+			made = append(made, h)
+		}
+		return h
+	}
+	p := &Process{record: create(KindProcess, shm.KindCell, 0, nil, nil), session: s}
+	request.Assignment.Record = idOf(p.record)
+	if l.Function != "" {
+		request.Assignment.Argument = idOf(create(KindInternal, shm.KindCell, 0, l.Argument, l.Handles))
+	}
+	var output Handle
+	if request.Stdout || request.Stderr {
+		output = create(KindInternal, shm.KindChannel, outputBacklog, nil, nil)
+		request.Output = idOf(output)
+	}
+	if err == nil {
+		err = s.request(control.Request{Start: request})
+	}
+	if err == nil {
+		err = p.awaitStart(ctx)
+	}
+	if err != nil {
+		return nil, err
+	}
+	if output != (Handle{}) {
+		p.output = copyOutput(output, l.Output)
+	}
+	p.freeWhenUnreachable()
+	return p, nil
+}
+
+func (p *Process) awaitStart(ctx context.Context) error {
+	pid, err := PID(ctx, p.record)
+	if err != nil {
+		_ = p.session.Signal(control.Kill, p.record)
+		return err
+	}
+	if p.PID = pid; pid != 0 {
+		return nil
+	}
+	exit, err := AwaitExit(context.WithoutCancel(ctx), p.record)
+	if err != nil {
+		return err
+	}
+	return &startError{exit.StartError, syscall.Errno(exit.StartErrno)}
+}
+
+type startError struct {
+	message string
+	errno   syscall.Errno
+}
+
+func (e *startError) Error() string { return e.message }
+
+func (e *startError) Unwrap() error {
+	if e.errno == 0 {
+		return nil
+	}
+	return e.errno
+}
+
+var ownPath = sync.OnceValue(func() string {
+	path, _ := os.Executable() // the agent has another way on Linux
+	return path
+})
+
+func (s *Session) describe(l Launch) (r *control.Start, err error) {
+	r = &control.Start{
+		Assignment: control.Assignment{
+			Function: l.Function, Signature: l.Signature, Name: l.Name,
+			ParentPID: os.Getpid(), ParentName: s.Assignment.Name,
+		},
+		Args:      os.Args,
+		Env:       childEnvironment(os.Environ(), l.Env, l.Defaults),
+		DirChosen: l.Dir != "",
+		Grace:     l.Grace,
+		Stdout:    l.Output.Stdout != nil,
+		Stderr:    l.Output.Stderr != nil,
+	}
+	if r.Dir, err = filepath.Abs(l.Dir); err != nil && r.DirChosen {
+		return nil, err
+	}
+	err = nil
+	switch {
+	case l.Function == "":
+		r.Args = l.Command
+		r.Path, err = findCommand(l.Command[0], r.Dir)
+	case l.Executable != "":
+		r.Args = append([]string{l.Executable}, os.Args[1:]...)
+		r.Path, err = findWorker(l.Executable)
+	default:
+		r.OwnPath = ownPath()
+	}
+	return r, err
+}
+
+// findCommand follows os/exec: a bare name is looked up in PATH, and a relative
+// path starts from the child's folder.
+func findCommand(name, dir string) (string, error) {
+	switch {
+	case filepath.IsAbs(name):
+		return name, nil
+	case strings.Contains(name, "/"):
+		return filepath.Join(dir, name), nil
+	}
+	return exec.LookPath(name)
+}
+
+// findWorker looks for a bare name beside this program, and then in PATH.
+func findWorker(name string) (string, error) {
+	if strings.Contains(name, "/") {
+		return filepath.Abs(name)
+	}
+	folder := filepath.Dir(ownPath())
+	if path, err := exec.LookPath(filepath.Join(folder, name)); err == nil {
+		return path, nil
+	}
+	path, err := exec.LookPath(name)
+	if errors.Is(err, exec.ErrNotFound) {
+		return "", fmt.Errorf("%w, or in %s", err, folder)
+	}
+	return path, err
+}

@@ -1,0 +1,221 @@
+package shm
+
+// A Call is one operation on one object, with its arguments and results. What
+// the fields mean depends on Op. Use it for one operation, then [Node.Reset] it.
+type Call struct {
+	Op     Op
+	Object ID
+	A, B   uint64
+	Key    []byte
+	Data   [][]byte // a payload, as a gather list
+	NoWait bool
+
+	N, M uint64
+	Out  []byte // valid until Reset; it may be shared memory
+	Ends []int  // where each message ends, if Out holds several
+
+	owner     Owner
+	blocker   signal // what to wait for after ErrWouldBlock
+	contended bool   // the blocker is a latch's, not the object's own
+	staged    block  // Data, copied ahead of the latch; kept between attempts
+	taken     block  // the block that Out lies in
+	buffer    []byte
+
+	// The state of one attempt.
+	held    []heldLatch
+	journal journal
+	fresh   []block // allocated for the object; freed if the attempt fails
+	spent   []block // taken from the object; freed if it succeeds
+	signals []signal
+
+	waiter   waiter
+	alone    [1]*Call
+	spinning bool
+}
+
+type heldLatch struct {
+	latch      latch
+	generation uint32
+}
+
+// Reset releases the shared memory that c refers to, and readies it for reuse.
+func (n *Node) Reset(c *Call) {
+	if c.staged != 0 {
+		n.discard(c.staged)
+	}
+	if c.taken != 0 {
+		n.discard(c.taken)
+	}
+	if cap(c.buffer) > 1<<20 {
+		c.buffer = nil
+	}
+	c.A, c.B, c.N, c.M, c.staged, c.taken = 0, 0, 0, 0, 0, 0
+	c.Key, c.Data, c.Out, c.Ends, c.NoWait = nil, nil, nil, c.Ends[:0], false
+}
+
+// Try makes one attempt at c on behalf of owner, and does not block. Unless it
+// returns nil, the attempt had no effect.
+func (n *Node) Try(owner Owner, c *Call) (err error) {
+	if err := n.Err(); err != nil {
+		return err
+	}
+	c.owner, c.contended = owner, false
+	raceRelease(c.Object)
+	defer func() {
+		if thrown := recover(); thrown != nil {
+			err = damaged(thrown)
+		}
+		n.finish(c, err == nil)
+		raceAcquire(c.Object)
+	}()
+
+	op := &ops[c.Op]
+	if op.whole != nil {
+		return op.whole(n, c)
+	}
+	if !n.valid(c.Object) {
+		return ErrFreed
+	}
+	o := objectAt(uint64(c.Object.Index))
+	if op.before != nil {
+		if err := op.before(n, c, o); err != nil {
+			return err
+		}
+	}
+	l := o.latch()
+	if op.sends {
+		l = o.sending()
+	}
+	if err := n.enter(c, l, c.Object.Gen); err != nil {
+		return err
+	}
+	check(op.kinds&(1<<n.spec(o).Kind) != 0)
+	return op.run(n, c, o)
+}
+
+// enter takes a latch until the end of the attempt.
+func (n *Node) enter(c *Call, l latch, generation uint32) error {
+	err := n.acquire(l, generation)
+	if err == nil {
+		c.held = append(c.held, heldLatch{l, generation})
+	} else if wouldBlock(err) {
+		return c.contend(l)
+	}
+	return err
+}
+
+// finish commits or undoes an attempt, and lets go of all that it held.
+func (n *Node) finish(c *Call, succeeded bool) {
+	if c.journal.n != nil {
+		if succeeded {
+			c.journal.commit()
+		} else {
+			c.journal.undo()
+		}
+		c.journal = journal{}
+	}
+	for _, h := range c.held {
+		n.release(h.latch, h.generation)
+	}
+	c.held = c.held[:0]
+	for _, s := range c.signals {
+		n.notify(s)
+	}
+	c.signals = c.signals[:0]
+	if len(c.fresh)+len(c.spent) != 0 {
+		n.settleBlocks(c, succeeded)
+	}
+}
+
+func (n *Node) settleBlocks(c *Call, succeeded bool) {
+	objects, ours := c.fresh, c.spent
+	if !succeeded {
+		objects, ours = ours, objects
+	}
+	if len(objects) != 0 {
+		n.countBlocks(-int64(len(objects)))
+	}
+	for _, b := range ours {
+		n.discard(b)
+	}
+	c.fresh, c.spent = c.fresh[:0], c.spent[:0]
+	if cap(c.spent) > 1024 {
+		c.spent = nil
+	}
+}
+
+// await ends an attempt that must wait for the object to change.
+func (c *Call) await(s signal) error {
+	c.blocker = s
+	return ErrWouldBlock
+}
+
+// contend ends an attempt that must wait for a latch.
+func (c *Call) contend(l latch) error {
+	c.contended = true
+	return c.await(l.signal())
+}
+
+// announce notifies signals once the attempt's latches are free.
+func (c *Call) announce(signals ...signal) { c.signals = append(c.signals, signals...) }
+
+// change returns o's journal, which is committed if the attempt succeeds.
+func (n *Node) change(c *Call, o object) journal {
+	c.journal = n.journalOf(o)
+	return c.journal
+}
+
+// copyOut sets c.Out to a private copy of data.
+func (c *Call) copyOut(data []byte) {
+	c.buffer = append(c.buffer[:0], data...)
+	c.Out = c.buffer
+}
+
+// stage copies c.Data into a block of this process, unless an earlier attempt did.
+func (n *Node) stage(c *Call, p *memoryPool) error {
+	if c.staged != 0 {
+		return nil
+	}
+	b, err := n.allocate(c, p, sizeOf(c.Data))
+	if err == nil {
+		n.gather(b.payload(), c.Data)
+		c.staged = b
+	}
+	return err
+}
+
+// unstage makes the staged block one of the attempt's fresh ones.
+func (c *Call) unstage() block {
+	b := c.staged
+	c.staged, c.fresh = 0, append(c.fresh, b)
+	return b
+}
+
+// newBlock allocates a fresh block for the attempt.
+func (n *Node) newBlock(c *Call, p *memoryPool, length uint64) (block, error) {
+	b, err := n.allocate(c, p, length)
+	if err == nil {
+		c.fresh = append(c.fresh, b)
+	}
+	return b, err
+}
+
+// replace points a word of o at the fresh block b, or at nothing if b is 0, and
+// frees the block that it pointed at.
+func (n *Node) replace(c *Call, o object, word uint64, b block) {
+	j := n.change(c, o)
+	if old := n.get(word); old != 0 {
+		n.drop(c, o, n.blockOf(o, old))
+	}
+	if b != 0 {
+		j.set(b.at(blockOwner), o.tag())
+	}
+	j.set(word, uint64(b))
+}
+
+// drop frees one of o's blocks if the attempt succeeds.
+func (n *Node) drop(c *Call, o object, b block) {
+	n.countBlocks(1)
+	c.spent = append(c.spent, b)
+	n.change(c, o).set(b.at(blockOwner), processTag(n.slot))
+}

@@ -1,0 +1,158 @@
+package shm
+
+import "encoding/binary"
+
+// manyBytesLimit bounds what OpGetMany copies while it holds the latch.
+const manyBytesLimit = 64 << 10
+
+func hasMessage(n *Node, _ *Call, o object) bool {
+	head := n.load(o.at(channelHead))
+	return head >= uint64(len(n.data)) || n.load(head) != 0 || n.load(o.at(objectClosed)) != 0
+}
+
+// frontRecord returns the stamp of the oldest message, or 0. It first moves the
+// head past jumps and voids, each as a committed change of its own.
+func (n *Node) frontRecord(o object) stamp {
+	for {
+		head := n.get(o.at(channelHead))
+		s := stamp(n.load(head))
+		if s == 0 {
+			return 0
+		}
+		j := n.journalOf(o)
+		if s.kind() == recordJump {
+			if n.load(o.at(channelTail)) == head {
+				return 0 // its sender, or that sender's repair, still needs this segment
+			}
+			old, segment := n.blockOf(o, n.get(o.at(channelFirst))), n.blockOf(o, s.value())
+			check(segment != old)
+			n.countBlocks(1)
+			j.set(old.at(blockOwner), processTag(n.slot))
+			j.set(o.at(channelFirst), uint64(segment))
+			j.set(o.at(channelHead), segment.payload())
+			j.commit()
+			n.discard(old)
+			continue
+		}
+		check(s.is(n.get(o.at(channelTaken))+1) && s.kind()-1 < recordVoid && s.size() <= 8+inlineLimit)
+		if s.kind() != recordVoid {
+			return s
+		}
+		j.add(o.at(channelTaken), 1)
+		j.add(o.at(channelVoids), -1)
+		j.set(o.at(channelHead), head+s.size())
+		j.commit()
+	}
+}
+
+// awaitRecord is frontRecord for a receiver that waits.
+func (n *Node) awaitRecord(c *Call, o object) (stamp, error) {
+	if s := n.frontRecord(o); s != 0 {
+		return s, nil
+	}
+	if n.load(o.at(objectClosed)) == 0 {
+		return 0, c.await(o.changed())
+	}
+	// A message may have come between the look and the close.
+	if s := n.frontRecord(o); s != 0 {
+		return s, nil
+	}
+	return 0, ErrClosed
+}
+
+func get(n *Node, c *Call, o object) error {
+	s, err := n.awaitRecord(c, o)
+	if err != nil {
+		return err
+	}
+	head := n.get(o.at(channelHead))
+	if s.kind() == recordBlock {
+		return n.takeBlock(c, o, s)
+	}
+	c.copyOut(n.bytes(head+8, s.value()))
+	if n.spec(o).Flags&Receipts != 0 {
+		return n.pass(c, o, 1, head+s.size())
+	}
+	n.put(o.at(channelTaken), n.get(o.at(channelTaken))+1) // the commit
+	n.put(o.at(channelHead), head+s.size())
+	n.publishGone(o)
+	c.announce(o.drained())
+	return nil
+}
+
+// getMany takes a large message alone, or a run of small ones in one segment.
+func getMany(n *Node, c *Call, o object) error {
+	s, err := n.awaitRecord(c, o)
+	if err != nil {
+		return err
+	}
+	if s.kind() == recordBlock {
+		err := n.takeBlock(c, o, s)
+		c.Ends = append(c.Ends[:0], len(c.Out))
+		return err
+	}
+	head, taken, count := n.get(o.at(channelHead)), n.get(o.at(channelTaken)), uint64(0)
+	c.buffer, c.Ends = c.buffer[:0], c.Ends[:0]
+	for ; s.kind() == recordInline && count < c.A && len(c.buffer) < manyBytesLimit; s = stamp(n.load(head)) {
+		count++
+		check(s.is(taken+count) && s.value() <= inlineLimit)
+		c.buffer = append(c.buffer, n.bytes(head+8, s.value())...)
+		c.Ends = append(c.Ends, len(c.buffer))
+		head += s.size()
+	}
+	c.Out = c.buffer
+	return n.pass(c, o, count, head)
+}
+
+// takeBlock hands a large message's block to the receiver, which reads it in
+// place after the latch is free.
+func (n *Node) takeBlock(c *Call, o object, s stamp) error {
+	b := n.blockOf(o, s.value())
+	c.Out = n.contents(b)
+	n.countBlocks(1)
+	n.change(c, o).set(b.at(blockOwner), processTag(n.slot))
+	if err := n.pass(c, o, 1, n.get(o.at(channelHead))+s.size()); err != nil {
+		c.journal.undo()
+		n.countBlocks(-1)
+		return err
+	}
+	c.taken = b
+	return nil
+}
+
+// pass moves the head past count messages, which c.Out holds.
+func (n *Node) pass(c *Call, o object, count, head uint64) error {
+	j := n.change(c, o)
+	if n.spec(o).Flags&Receipts != 0 {
+		e, err := n.ledgerEntry(c, o, c.owner)
+		if err != nil {
+			return err
+		}
+		check(len(c.Out) >= 8)
+		j.set(e.first(), binary.LittleEndian.Uint64(c.Out))
+	}
+	j.add(o.at(channelTaken), int64(count))
+	j.set(o.at(channelHead), head)
+	n.commitReceive(c, o)
+	return nil
+}
+
+// commitReceive commits ahead of the attempt's end, because senders read
+// channelGone without this latch and must never see it go back.
+func (n *Node) commitReceive(c *Call, o object) {
+	c.journal.commit()
+	n.publishGone(o)
+	c.announce(o.drained())
+}
+
+func (n *Node) publishGone(o object) {
+	n.put(o.at(channelGone), n.get(o.at(channelTaken))+n.get(o.at(channelVoids)))
+}
+
+func receipt(n *Node, c *Call, o object) error {
+	if e := n.ledger(o).find(Owner(c.A)); e != 0 {
+		c.N = n.get(e.first())
+		n.change(c, o).set(e.owner(), 0)
+	}
+	return nil
+}

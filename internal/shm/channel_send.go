@@ -1,0 +1,130 @@
+package shm
+
+// stageMessage copies a large message while no latch is held. It waits for room
+// first, so that blocked senders take no memory.
+func stageMessage(n *Node, c *Call, o object) error {
+	if sizeOf(c.Data) <= inlineLimit || !n.Exists(c.Object) || n.load(o.at(objectClosed)) != 0 {
+		return nil
+	}
+	if !hasRoom(n, c, o) && sizeOf(c.Data) < n.user.end-n.user.start {
+		return c.await(o.drained())
+	}
+	return n.stage(c, &n.user)
+}
+
+func hasRoom(n *Node, _ *Call, o object) bool {
+	limit, sent := n.get(o.at(objectLimit)), n.load(o.at(channelSent))
+	return limit == 0 || int64(sent-n.load(o.at(channelGone))) < int64(limit) || n.load(o.at(objectClosed)) != 0
+}
+
+func put(n *Node, c *Call, o object) error {
+	if n.get(o.at(objectClosed)) != 0 {
+		return ErrClosed
+	}
+	if limit, sent := n.get(o.at(objectLimit)), n.get(o.at(channelSent)); limit != 0 && sent-n.get(o.at(channelSeenGone)) >= limit {
+		gone := n.load(o.at(channelGone))
+		n.put(o.at(channelSeenGone), gone)
+		if sent-gone >= limit {
+			return c.await(o.drained())
+		}
+	}
+	at, err := n.appendRecord(c, o, c.Data)
+	if err != nil {
+		return err
+	}
+	c.N = n.get(o.at(channelSent))
+	if n.spec(o).Flags&Rendezvous != 0 {
+		c.M = at
+	}
+	n.announceMessage(c, o)
+	return nil
+}
+
+// announceMessage wakes sleeping receivers, unless one that spins will see the
+// message first. That one passes the duty on in stopSpinning.
+func (n *Node) announceMessage(c *Call, o object) {
+	if n.load(uint64(o.changed())) != 0 && n.load(o.at(objectSpinners)) == 0 {
+		c.announce(o.changed())
+	}
+}
+
+// appendRecord sends the staged block if there is one, and otherwise data. It
+// returns the record's offset.
+func (n *Node) appendRecord(c *Call, o object, data [][]byte) (uint64, error) {
+	number := n.get(o.at(channelSent)) + 1
+	s := newStamp(recordBlock, number, uint64(c.staged))
+	if c.staged == 0 {
+		s = newStamp(recordInline, number, sizeOf(data))
+		check(s.value() <= inlineLimit)
+	}
+	tail, segment := n.get(o.at(channelTail)), block(n.get(o.at(channelLast)))
+	size := n.poolOf(segment).sizeAt(segment)
+	check(tail >= segment.payload() && tail < segment.at(size))
+	if tail+s.size()+8 > segment.at(size) {
+		if err := n.addSegment(c, o, max(min(2*size-blockHeader, largestSegment), s.size()+8)); err != nil {
+			return 0, err
+		}
+		tail = n.get(o.at(channelTail))
+	}
+
+	// Old payload where the next stamp goes could pass for one.
+	n.put(tail+s.size(), 0)
+	if c.staged == 0 {
+		n.gather(tail+8, data)
+		n.store(tail, uint64(s))
+	} else {
+		n.put(o.at(channelHandover), uint64(c.staged))
+		n.put(c.staged.at(blockOwner), o.tag())
+		n.store(tail, uint64(s))
+		n.put(o.at(channelHandover), 0)
+		c.staged = 0
+		n.countBlocks(-1)
+	}
+	n.put(o.at(channelSent), number)
+	n.put(o.at(channelTail), tail+s.size())
+	return tail, nil
+}
+
+func (n *Node) addSegment(c *Call, o object, length uint64) error {
+	segment, err := n.allocate(c, n.home(n.spec(o)), length)
+	if err != nil {
+		return err
+	}
+	n.put(segment.payload(), 0)
+	n.store(n.get(o.at(channelTail)), uint64(newStamp(recordJump, 0, uint64(segment))))
+	n.enterSegment(o, segment)
+	n.countBlocks(-1)
+	return nil
+}
+
+func (n *Node) enterSegment(o object, segment block) {
+	n.put(segment.at(blockOwner), o.tag())
+	n.put(o.at(channelLast), uint64(segment))
+	n.store(o.at(channelTail), segment.payload())
+}
+
+func wasTaken(n *Node, c *Call, o object) bool { return n.load(o.at(channelTaken)) >= c.A }
+
+func awaitTaken(n *Node, c *Call, o object) error {
+	if !wasTaken(n, c, o) {
+		return c.await(o.drained())
+	}
+	return nil
+}
+
+func withdraw(n *Node, c *Call, o object) error {
+	if wasTaken(n, c, o) {
+		return nil
+	}
+	j, s := n.change(c, o), stamp(n.load(c.B))
+	check(s.is(c.A))
+	if s.kind() == recordBlock {
+		n.drop(c, o, n.blockOf(o, s.value()))
+	}
+	j.set(c.B, uint64(newStamp(recordVoid, c.A, s.size()-8)))
+	j.add(o.at(channelVoids), 1)
+	n.commitReceive(c, o)
+	n.frontRecord(o) // so that a channel that no one reads does not fill with voids
+	c.N = 1
+	return nil
+}

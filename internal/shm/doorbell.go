@@ -1,0 +1,176 @@
+package shm
+
+import (
+	"context"
+	"math/bits"
+	"runtime"
+	"sync"
+	"time"
+)
+
+// longestSleep bounds how long a death of the agent goes unnoticed.
+const longestSleep = 100 * time.Millisecond
+
+// doorbell lets any number of goroutines share their process's one bell. One of
+// them, the leader, sleeps in the kernel and wakes the others; when it leaves it
+// hands over. So waiting takes one thread in all, and no goroutine of its own.
+type doorbell struct {
+	mu       sync.Mutex
+	buckets  [64]*watch
+	interest uint64 // the buckets that are not empty
+	leader   *waiter
+	lines    map[lineKey]*line
+
+	lastRound time.Duration // when every watch was last looked at
+}
+
+// A waiter is a goroutine that waits for any of its watches.
+type waiter struct {
+	watches []watch
+	wake    chan struct{}
+	overdue bool // it must try again though nothing fired; guarded by doorbell.mu
+}
+
+func (w *waiter) nudge() {
+	select {
+	case w.wake <- struct{}{}:
+	default:
+	}
+}
+
+func (n *Node) mustRetry(w *waiter) bool {
+	for i := range w.watches {
+		if n.fired(&w.watches[i]) {
+			return true
+		}
+	}
+	return w.overdue
+}
+
+// sleep returns when one of w's watches has fired or ctx has ended.
+func (n *Node) sleep(ctx context.Context, w *waiter) {
+	d := &n.doorbell
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	n.link(w)
+	for !n.mustRetry(w) && ctx.Err() == nil {
+		if d.leader == nil {
+			d.leader = w
+			n.lead(ctx, w)
+			d.leader = nil
+			continue
+		}
+		d.mu.Unlock()
+		select {
+		case <-w.wake:
+		case <-ctx.Done():
+		}
+		d.mu.Lock()
+	}
+	n.unlink(w)
+	if d.leader == nil && d.interest != 0 {
+		d.buckets[bits.TrailingZeros64(d.interest)].waiter.nudge()
+	}
+}
+
+// lead sleeps on the bell until w may leave. It is called with d.mu held.
+func (n *Node) lead(ctx context.Context, w *waiter) {
+	d, slot := &n.doorbell, slotAt(n.slot)
+	if ctx.Done() != nil {
+		defer context.AfterFunc(ctx, func() { n.ring(n.slot, 1) })()
+	}
+	deadline, hasDeadline := ctx.Deadline()
+	for {
+		woke := n.dispatch(n.swap(slot+slotRung, 0), false)
+		if now := sinceStart(); now-d.lastRound >= longestSleep/2 {
+			d.lastRound = now
+			n.checkAgent()
+			woke = n.dispatch(^uint64(0), true) || woke
+		}
+		if n.mustRetry(w) || ctx.Err() != nil {
+			return
+		}
+		d.mu.Unlock()
+		// A goroutine in a system call keeps its P until the runtime notices,
+		// which can take 10 ms. Whatever could run on that P goes first, and the
+		// sleep ends in time for the context's own timer.
+		if woke || runtime.GOMAXPROCS(0) == 1 {
+			runtime.Gosched()
+		}
+		limit := longestSleep
+		if hasDeadline {
+			limit = min(limit, max(time.Until(deadline), 50*time.Microsecond))
+		}
+		n.store(slot+slotAsleep, 1)
+		if n.load(slot+slotRung) == 0 {
+			n.bell.sleep(n, limit)
+		}
+		n.store(slot+slotAsleep, 0)
+		d.mu.Lock()
+	}
+}
+
+// dispatch wakes the waiters in the given buckets whose watches have fired, and
+// reports whether there were any besides the leader. The periodic round also
+// wakes those that rely on a spinning process, in case that one is paused.
+func (n *Node) dispatch(buckets uint64, periodic bool) (woke bool) {
+	d := &n.doorbell
+	for buckets &= d.interest; buckets != 0; buckets &= buckets - 1 {
+		for w := d.buckets[bits.TrailingZeros64(buckets)]; w != nil; w = w.next {
+			if periodic && n.leftToSpinner(w.signal) {
+				w.waiter.overdue = true
+			} else if !n.fired(w) {
+				continue
+			}
+			w.waiter.nudge()
+			woke = woke || w.waiter != d.leader
+		}
+	}
+	return woke
+}
+
+// checkAgent dooms the node if its agent has died. It looks at most once in
+// half of longestSleep.
+func (n *Node) checkAgent() {
+	now, last := int64(sinceStart()), n.agentSeen.Load()
+	if now-last < int64(longestSleep/2) || !n.agentSeen.CompareAndSwap(last, now) {
+		return
+	}
+	if n.Err() == nil && !n.agentAlive() {
+		n.Doom(AgentGone)
+	}
+}
+
+func (n *Node) link(w *waiter) {
+	d := &n.doorbell
+	w.overdue = false
+	for i := range w.watches {
+		watch := &w.watches[i]
+		bucket := watch.signal.bucket()
+		watch.waiter, watch.prev, watch.next = w, nil, d.buckets[bucket]
+		if watch.next != nil {
+			watch.next.prev = watch
+		}
+		d.buckets[bucket] = watch
+		d.interest |= 1 << bucket
+	}
+	n.store(slotAt(n.slot)+slotInterest, d.interest)
+}
+
+func (n *Node) unlink(w *waiter) {
+	d := &n.doorbell
+	for i := range w.watches {
+		watch := &w.watches[i]
+		bucket := watch.signal.bucket()
+		if watch.next != nil {
+			watch.next.prev = watch.prev
+		}
+		if watch.prev != nil {
+			watch.prev.next = watch.next
+		} else if d.buckets[bucket] = watch.next; watch.next == nil {
+			d.interest &^= 1 << bucket
+		}
+		watch.prev, watch.next = nil, nil
+	}
+	n.store(slotAt(n.slot)+slotInterest, d.interest)
+}

@@ -1,0 +1,71 @@
+package shm
+
+import (
+	"errors"
+	"fmt"
+
+	"dragonmp.example/internal/config"
+)
+
+// The results of an operation that callers tell apart.
+var (
+	ErrWouldBlock  = errors.New("not ready")
+	ErrClosed      = errors.New("closed")
+	ErrOwnerDied   = errors.New("its holder died")
+	ErrNotHeld     = errors.New("not held by this caller")
+	ErrOutOfMemory = errors.New("out of memory")
+	ErrNodeLost    = errors.New("node lost")
+	ErrDamaged     = errors.New("its shared memory was overwritten; look for a stray write in C or unsafe code")
+)
+
+// ErrFreed is the [ErrClosed] of an object that no longer exists.
+var ErrFreed error = &detailed{ErrClosed, "closed: it has been freed"}
+
+// detailed gives a sentinel a message of its own.
+type detailed struct {
+	kind    error
+	message string
+}
+
+func (e *detailed) Error() string { return e.message }
+func (e *detailed) Unwrap() error { return e.kind }
+
+func outOfMemory(format string, args ...any) error {
+	return &detailed{ErrOutOfMemory, fmt.Sprintf(format, args...)}
+}
+
+func formatBytes(n uint64) string { return config.FormatBytes(int64(n)) }
+
+// A Fate is the reason that a node refuses every further call.
+type Fate uint64
+
+// The fates of a node.
+const (
+	AgentGone Fate = iota + 1
+	MemoryCritical
+)
+
+// Err describes the fate to a caller.
+func (f Fate) Err() error {
+	if f == MemoryCritical {
+		return outOfMemory("the job was stopped because the node is nearly out of memory; " +
+			"use less, or change DRAGON_MEMORY_CRITICAL_PCT and DRAGON_MEMORY_CRITICAL_BYTES")
+	}
+	return &detailed{ErrNodeLost, "the node's agent has ended, and the job's processes with it; start the program again"}
+}
+
+// check abandons the operation when something read from shared memory is
+// impossible.
+func check(ok bool) {
+	if !ok {
+		panic(ErrDamaged)
+	}
+}
+
+// damaged turns what [check] or a bounds check threw into an error.
+func damaged(thrown any) error {
+	if err, ok := thrown.(error); ok && errors.Is(err, ErrDamaged) {
+		return err
+	}
+	return fmt.Errorf("%w (%v)", ErrDamaged, thrown)
+}

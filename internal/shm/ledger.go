@@ -1,0 +1,77 @@
+package shm
+
+import "iter"
+
+// A ledger is an object's record of the processes that it deals with, so that
+// it can be settled when one dies. It is an array of entries in one block: an
+// owner, or 0 for a free entry, and two words.
+type ledger struct {
+	n          *Node
+	start, end uint64
+}
+
+type entry uint64
+
+const entryBytes = 24
+
+func (e entry) owner() uint64  { return uint64(e) }
+func (e entry) first() uint64  { return uint64(e) + 8 }
+func (e entry) second() uint64 { return uint64(e) + 16 }
+
+func (n *Node) ledger(o object) ledger {
+	offset := n.get(o.at(objectLedger))
+	if offset == 0 {
+		return ledger{n: n}
+	}
+	b := n.blockOf(o, offset)
+	return ledger{n, b.payload(), b.payload() + uint64(len(n.contents(b)))}
+}
+
+// of yields the entries of one owner.
+func (l ledger) of(owner Owner) iter.Seq[entry] {
+	return func(yield func(entry) bool) {
+		for at := l.start; at+entryBytes <= l.end; at += entryBytes {
+			if l.n.get(at) == uint64(owner) && !yield(entry(at)) {
+				return
+			}
+		}
+	}
+}
+
+// find returns an owner's first entry, or 0.
+func (l ledger) find(owner Owner) entry {
+	for e := range l.of(owner) {
+		return e
+	}
+	return 0
+}
+
+// ledgerEntry returns an owner's entry, which it adds if there is none.
+func (n *Node) ledgerEntry(c *Call, o object, owner Owner) (entry, error) {
+	if e := n.ledger(o).find(owner); e != 0 {
+		return e, nil
+	}
+	return n.addEntry(c, o, owner, 0, 0)
+}
+
+// addEntry adds an entry, growing the ledger if it is full. Ledgers are in the
+// runtime's memory pool, so that a full user pool can still be drained.
+func (n *Node) addEntry(c *Call, o object, owner Owner, first, second uint64) (entry, error) {
+	l := n.ledger(o)
+	e := l.find(0)
+	if e == 0 {
+		size := l.end - l.start
+		b, err := n.newBlock(c, &n.infra, max(2*size, 4*entryBytes))
+		if err != nil {
+			return 0, err
+		}
+		grown := n.contents(b)
+		clear(grown[copy(grown, n.bytes(l.start, size)):])
+		n.replace(c, o, o.at(objectLedger), b)
+		e = entry(b.payload() + size)
+	}
+	n.put(e.first(), first)
+	n.put(e.second(), second)
+	n.change(c, o).set(e.owner(), uint64(owner))
+	return e, nil
+}

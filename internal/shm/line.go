@@ -1,0 +1,53 @@
+package shm
+
+import "context"
+
+// A line orders the goroutines of one process that wait to do the same thing to
+// the same object. Only its head watches shared memory, so one message wakes one
+// goroutine however many wait.
+type line struct {
+	head   chan struct{}
+	length int // guarded by doorbell.mu
+}
+
+type lineKey struct {
+	object ID
+	op     Op
+}
+
+// queueUp returns when the caller heads the line for c, or ctx has ended. If it
+// returns true, the caller must call leaveLine.
+func (n *Node) queueUp(ctx context.Context, c *Call) bool {
+	d, key := &n.doorbell, lineKey{c.Object, c.Op}
+	d.mu.Lock()
+	l := d.lines[key]
+	if l == nil {
+		if d.lines == nil {
+			d.lines = map[lineKey]*line{}
+		}
+		l = &line{head: make(chan struct{}, 1)}
+		d.lines[key] = l
+	}
+	l.length++
+	d.mu.Unlock()
+	select {
+	case l.head <- struct{}{}:
+		return true
+	case <-ctx.Done():
+		n.shortenLine(key)
+		return false
+	}
+}
+
+func (n *Node) leaveLine(c *Call) { <-n.shortenLine(lineKey{c.Object, c.Op}).head }
+
+func (n *Node) shortenLine(key lineKey) *line {
+	d := &n.doorbell
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	l := d.lines[key]
+	if l.length--; l.length == 0 {
+		delete(d.lines, key)
+	}
+	return l
+}

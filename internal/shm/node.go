@@ -1,0 +1,180 @@
+package shm
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"sync/atomic"
+
+	"golang.org/x/sys/unix"
+)
+
+// The mapping, in order: these words, the state of the object table and of the
+// two memory pools, the process slots, the object headers, the runtime's memory
+// pool and the program's. Only the parts in use take memory.
+const (
+	nodeMagic      = 0
+	nodeIndex      = 8
+	nodeCPUs       = 16
+	nodeUserBytes  = 24
+	nodeInfraBytes = 32
+	nodeFate       = 40
+	nodeEpoch      = 48 // changes whenever every waiter must look again
+	nodeSlotsUsed  = 56 // no slot at or above this was ever used
+	nodeSeals      = 128
+
+	tableState     = 1 << 10
+	infraPoolState = 4 << 10
+	userPoolState  = 8 << 10
+	slotsStart     = 64 << 10
+	headersStart   = slotsStart + maxSlots*slotBytes
+
+	// pageBytes is a multiple of every supported page size.
+	pageBytes = 64 << 10
+
+	// magic changes with the layout.
+	magic = 0x01_70_6d_6e_67_61_72_64
+)
+
+// Config describes a node's shared memory.
+type Config struct {
+	Index      uint32 // of the node in its job
+	CPUs       int
+	UserBytes  int64
+	InfraBytes int64
+	Dir        string // private to the job; used only where there is no memfd or futex
+}
+
+// A Node is one process's view of its node's shared memory. It is safe for
+// concurrent use.
+type Node struct {
+	memory
+	file  *os.File
+	self  Owner
+	slot  uint64
+	cpus  int
+	user  memoryPool
+	infra memoryPool
+
+	headers    uint64 // how many the table has room for
+	bell       bell
+	doorbell   doorbell
+	spinner    spinner
+	leftovers  leftovers
+	agentAlive func() bool
+	agentSeen  atomic.Int64 // when agentAlive was last asked, by sinceStart
+}
+
+// Create makes a node's shared memory. The caller is its agent.
+func Create(cfg Config) (*Node, error) {
+	user, infra := roundUp(uint64(cfg.UserBytes), granule), roundUp(uint64(cfg.InfraBytes), granule)
+	n := new(Node)
+	size := n.layOut(user, infra)
+	file, err := createFile("dragonmp", cfg.Dir, int64(size))
+	if err != nil {
+		return nil, fmt.Errorf("creating shared memory: %w", err)
+	}
+	if err := n.mapFile(file, size); err != nil {
+		return nil, errors.Join(err, file.Close())
+	}
+	n.put(nodeIndex, uint64(cfg.Index))
+	n.put(nodeCPUs, uint64(cfg.CPUs))
+	n.put(nodeUserBytes, user)
+	n.put(nodeInfraBytes, infra)
+	n.store(nodeSlotsUsed, 1) // slot 0 would look like a free latch
+	n.user.format()
+	n.infra.format()
+	n.store(nodeMagic, magic)
+	self, err := n.Admit()
+	if err == nil {
+		err = n.become(self, cfg.Dir, func() bool { return true })
+	}
+	if err != nil {
+		return nil, errors.Join(err, n.Close())
+	}
+	return n, nil
+}
+
+// Attach maps the shared memory in file, which it takes over, as the process
+// that the agent admitted as self. Long waits call agentAlive now and then.
+func Attach(file *os.File, self Owner, dir string, agentAlive func() bool) (*Node, error) {
+	first := newMemory(make([]byte, 64))
+	if _, err := file.ReadAt(first.data, 0); err != nil || first.get(nodeMagic) != magic {
+		return nil, errors.Join(errors.New("the node's shared memory is of another version of dragonmp"), err, file.Close())
+	}
+	n := new(Node)
+	if err := n.mapFile(file, n.layOut(first.get(nodeUserBytes), first.get(nodeInfraBytes))); err != nil {
+		return nil, errors.Join(err, file.Close())
+	}
+	if err := n.become(self, dir, agentAlive); err != nil {
+		return nil, errors.Join(err, n.Close())
+	}
+	return n, nil
+}
+
+// layOut places the parts whose size varies, and returns the total.
+func (n *Node) layOut(user, infra uint64) uint64 {
+	n.headers = min(user/bytesPerObject+infra/bytesPerObject, 1<<31)
+	start := roundUp(headersStart+n.headers*headerBytes, pageBytes)
+	n.infra = memoryPool{n, infraPoolState, start, start + infra, "DRAGON_INF_SEG_SZ"}
+	start = roundUp(n.infra.end, pageBytes)
+	n.user = memoryPool{n, userPoolState, start, start + user, "DRAGON_DEFAULT_SEG_SZ"}
+	return roundUp(n.user.end, pageBytes)
+}
+
+func (n *Node) mapFile(file *os.File, size uint64) error {
+	data, err := unix.Mmap(int(file.Fd()), 0, int(size), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED)
+	if err != nil {
+		return fmt.Errorf("mapping %s of shared memory: %w; raise ulimit -v or lower DRAGON_DEFAULT_SEG_SZ", formatBytes(size), err)
+	}
+	keepOutOfCoreDumps(data)
+	n.memory, n.file = newMemory(data), file
+	return nil
+}
+
+func (n *Node) become(self Owner, dir string, agentAlive func() bool) error {
+	n.self, n.slot, n.agentAlive = self, self.slot(), agentAlive
+	n.cpus = int(n.get(nodeCPUs))
+	return n.bell.open(dir, n.slot)
+}
+
+// Close unmaps the memory. Nothing may use n, or bytes that it gave out, after.
+func (n *Node) Close() error {
+	n.leftovers.stop()
+	return errors.Join(n.bell.close(), unix.Munmap(n.data), n.file.Close())
+}
+
+// File returns the shared memory, for passing to a process that will [Attach].
+func (n *Node) File() *os.File { return n.file }
+
+// Self returns this process's identity.
+func (n *Node) Self() Owner { return n.self }
+
+// Doom makes every call on the node fail from now on, waiting ones included.
+func (n *Node) Doom(f Fate) {
+	n.cas(nodeFate, 0, uint64(f))
+	n.wakeEveryone()
+}
+
+// Err returns the error of a doomed node, or nil.
+func (n *Node) Err() error {
+	if f := n.load(nodeFate); f != 0 {
+		return Fate(f).Err()
+	}
+	return nil
+}
+
+// Usage says how much of a node's shared memory is taken.
+type Usage struct {
+	UserBytes, InfraBytes int64
+	Objects               int
+}
+
+// Usage returns the figures of this moment.
+func (n *Node) Usage() Usage {
+	return Usage{
+		UserBytes:  int64(n.load(n.user.state + poolUsed)),
+		InfraBytes: int64(n.load(n.infra.state + poolUsed)),
+		Objects:    int(n.load(tableState+tableUserObjects) + n.load(tableState+tableInfraObjects)),
+	}
+}

@@ -1,0 +1,143 @@
+package shm
+
+import "dragonmp.example/internal/config"
+
+// An ID names an object on its node. The generation makes the ID of a freed
+// object invalid for good.
+type ID struct{ Index, Gen uint32 }
+
+// Word packs the ID for use as an argument of a [Call].
+func (id ID) Word() uint64 { return uint64(id.Gen)<<32 | uint64(id.Index) }
+
+// IDOf is the inverse of [ID.Word].
+func IDOf(word uint64) ID { return ID{uint32(word), uint32(word >> 32)} }
+
+// A Kind says what an object is.
+type Kind uint8
+
+// The kinds of object.
+const (
+	KindChannel Kind = iota + 1
+	KindBatch
+	KindLock
+	KindCell
+	kindCount
+)
+
+// Flags vary an object's behaviour.
+type Flags uint8
+
+const (
+	// Infra keeps the object in the runtime's memory pool, all but large payloads.
+	Infra Flags = 1 << iota
+	// Bound frees the object when the process that made it has ended.
+	Bound
+	// Receipts makes a channel remember what each consumer took last.
+	Receipts
+	// Rendezvous marks a channel whose senders wait until a message is taken.
+	Rendezvous
+)
+
+// A Spec describes an object to [OpCreate].
+type Spec struct {
+	Kind  Kind
+	Flags Flags
+	Wait  config.WaitMode
+}
+
+// Word packs the Spec for use as an argument of a [Call].
+func (s Spec) Word() uint64 { return uint64(s.Kind) | uint64(s.Flags)<<8 | uint64(s.Wait)<<16 }
+
+func specOf(word uint64) Spec { return Spec{Kind(word), Flags(word >> 8), config.WaitMode(word >> 16)} }
+
+// An object is the offset of its header. Headers live in a table that never
+// holds anything else, so a stale ID can only meet a later generation.
+type object uint64
+
+// An object's header. Words that different processes write are in different
+// cache lines.
+const (
+	objectSpec     = 0 // 0 when the header is free or being freed
+	objectMaker    = 8 // of a Bound object
+	objectLimit    = 16
+	objectClosed   = 24
+	objectLedger   = 32 // a block
+	objectExtra    = 40 // a block
+	objectNextFree = 48
+
+	objectChanged = 64 // a signal: there is something to take
+	objectDrained = 80 // a signal: something was taken
+
+	objectDue   = 96  // the number of a batch's last result that is due
+	objectEager = 104 // all of a batch's results are due
+
+	objectLatch    = 128 // guards everything but a channel's sending end
+	objectState    = 152 // 12 words, whose meaning depends on the kind
+	objectSpinners = 248 // a mask of a channel's spinning receivers, by slot modulo 64
+	objectSending  = 256 // a latch
+	objectSent     = 280 // 5 words
+	objectJournal  = 320
+
+	headerBytes = 512
+
+	// A memory pool allows one object for this many of its bytes.
+	bytesPerObject = 1024
+)
+
+func objectAt(index uint64) object { return object(headersStart + index*headerBytes) }
+
+func (o object) at(field uint64) uint64 { return uint64(o) + field }
+func (o object) latch() latch           { return latch(o + objectLatch) }
+func (o object) sending() latch         { return latch(o + objectSending) }
+func (o object) changed() signal        { return signal(o + objectChanged) }
+func (o object) drained() signal        { return signal(o + objectDrained) }
+
+// tag marks a block as the object's.
+func (o object) tag() uint64 { return 1<<62 | uint64(o) }
+
+func (n *Node) journalOf(o object) journal { return journal{n, o.at(objectJournal), 11} }
+func (n *Node) spec(o object) Spec         { return specOf(n.get(o.at(objectSpec))) }
+
+func (n *Node) home(s Spec) *memoryPool {
+	if s.Flags&Infra != 0 {
+		return &n.infra
+	}
+	return &n.user
+}
+
+func (n *Node) valid(id ID) bool { return id.Gen != 0 && uint64(id.Index) < n.headers }
+
+// Exists reports whether the object has not been freed.
+func (n *Node) Exists(id ID) bool {
+	return n.valid(id) && uint32(n.load(objectAt(uint64(id.Index)).at(objectLatch))>>32) == id.Gen
+}
+
+func (n *Node) waitMode(id ID) config.WaitMode {
+	if !n.valid(id) {
+		return config.AdaptiveWait
+	}
+	return n.spec(objectAt(uint64(id.Index))).Wait
+}
+
+// blockOf reads an offset that must name one of o's blocks.
+func (n *Node) blockOf(o object, offset uint64) block {
+	b := block(offset)
+	check(n.poolOf(b).holds(b) && n.get(b.at(blockOwner)) == o.tag())
+	return b
+}
+
+// behaviour is what the code common to all objects needs to know of a kind.
+type behaviour struct {
+	// prepare allocates the blocks of a new object into c.fresh.
+	prepare func(n *Node, c *Call, s Spec) error
+	// format fills in a new, zeroed header, and gives it those blocks.
+	format func(n *Node, c *Call, o object)
+	// blocks lists the object's blocks, besides its ledger and its extra.
+	blocks func(n *Node, o object, visit func(offset uint64))
+	// involves reports, without the latch, whether bury has anything to do.
+	involves func(n *Node, o object, dead Owner) bool
+	// bury settles what a dead process leaves undone.
+	bury func(n *Node, c *Call, o object, dead Owner)
+}
+
+var kinds [kindCount]behaviour

@@ -1,0 +1,86 @@
+package shm
+
+import (
+	"fmt"
+
+	"golang.org/x/sys/unix"
+)
+
+// An Owner names a process anywhere in the job: its node, its slot there, and
+// the slot's generation. The zero Owner is no one.
+type Owner uint64
+
+func (o Owner) slot() uint64 { return uint64(o) >> 24 & 0xffff }
+
+// Node returns the index of the process's node.
+func (o Owner) Node() uint32 { return uint32(o >> 40) }
+
+// MaxProcesses is how many can be attached besides the agent and the first.
+const MaxProcesses = maxSlots - 3
+
+// A process's slot. Other processes write only the first cache line.
+const (
+	maxSlots  = 8192
+	slotBytes = 128
+
+	slotAsleep   = 0  // the futex word
+	slotRung     = 8  // buckets of signals that fired
+	slotInterest = 16 // buckets of signals that it waits for
+
+	slotOwner      = 64 // 0 when free
+	slotGeneration = 72
+	slotBlocks     = 80 // at least as many as it owns; 0 spares Reap a walk of the memory pools
+	slotTask       = 88
+	slotDeadline   = 96
+)
+
+func slotAt(slot uint64) uint64 { return slotsStart + slot*slotBytes }
+
+// Admit gives a new process its identity. Only the agent calls it, from one
+// goroutine at a time.
+func (n *Node) Admit() (Owner, error) {
+	used := n.load(nodeSlotsUsed)
+	slot := uint64(1)
+	for slot < used && n.load(slotAt(slot)+slotOwner) != 0 {
+		slot++
+	}
+	if slot >= maxSlots {
+		return 0, fmt.Errorf("a node holds at most %d processes of one job; wait for some to end", MaxProcesses)
+	}
+	s := slotAt(slot)
+	generation := (n.get(s+slotGeneration) + 1) & (1<<24 - 1)
+	owner := n.get(nodeIndex)<<40 | slot<<24 | generation
+	for _, word := range []uint64{slotAsleep, slotRung, slotInterest, slotBlocks, slotTask, slotDeadline} {
+		n.put(s+word, 0)
+	}
+	n.put(s+slotGeneration, generation)
+	n.store(s+slotOwner, owner)
+	n.store(nodeSlotsUsed, max(used, slot+1))
+	return Owner(owner), nil
+}
+
+// Activity is what a process says that it is doing, for whoever has to explain
+// its death.
+type Activity struct {
+	Task     uint64
+	Deadline int64 // by [Now]; 0 for none
+}
+
+// Announce records this process's activity.
+func (n *Node) Announce(a Activity) {
+	n.put(slotAt(n.slot)+slotTask, a.Task)
+	n.put(slotAt(n.slot)+slotDeadline, uint64(a.Deadline))
+}
+
+// LastActivity returns what a dead process that is not yet reaped announced.
+func (n *Node) LastActivity(o Owner) Activity {
+	s := slotAt(o.slot())
+	return Activity{n.load(s + slotTask), int64(n.load(s + slotDeadline))}
+}
+
+// Now returns nanoseconds on a clock that all of a node's processes share.
+func Now() int64 {
+	var now unix.Timespec
+	_ = unix.ClockGettime(unix.CLOCK_MONOTONIC, &now) // fails only for an unknown clock
+	return now.Nano()
+}

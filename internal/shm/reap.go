@@ -1,0 +1,157 @@
+package shm
+
+import (
+	"context"
+	"errors"
+	"time"
+)
+
+// Unlatch is the first half of cleaning up after a death: it undoes or completes
+// whatever the process was in the middle of, and releases its latches. It never
+// waits. Only the agent calls it, once the kernel has said that dead is gone.
+//
+// The table and the memory pools come first, because undoing a change to the
+// table can give the dead process back an object's latches.
+func (n *Node) Unlatch(dead Owner) {
+	slot := dead.slot()
+	n.store(slotAt(slot)+slotInterest, 0)
+	for l, j := range map[latch]journal{tableLatch: n.tableJournal(), n.user.latch(): n.user.journal(), n.infra.latch(): n.infra.journal()} {
+		if _, held := n.heldBy(l, slot); held {
+			j.undo()
+			n.release(l, 0)
+		}
+	}
+	for index := range n.headersUsed() {
+		n.unlatchObject(objectAt(index), slot)
+	}
+	n.wakeEveryone()
+}
+
+func (n *Node) headersUsed() uint64 { return min(n.load(tableState+tableUsed), n.headers) }
+
+func (n *Node) unlatchObject(o object, slot uint64) {
+	if bit := uint64(1) << (slot % 64); n.load(o.at(objectSpinners))&bit != 0 {
+		n.clearBits(o.at(objectSpinners), bit)
+	}
+	generation, receiving := n.heldBy(o.latch(), slot)
+	_, sending := n.heldBy(o.sending(), slot)
+	if !receiving && !sending {
+		return
+	}
+	kind := n.spec(o).Kind
+	if kind == 0 {
+		return // it was being freed, which Reap will finish
+	}
+	isChannel := ops[OpPut].kinds&(1<<kind) != 0
+	if sending {
+		if isChannel {
+			ignoreDamage(func() { n.repairSending(o, slot) })
+		}
+		generation, _ := n.heldBy(o.sending(), slot)
+		n.release(o.sending(), generation)
+	}
+	if receiving {
+		n.journalOf(o).undo()
+		if isChannel {
+			ignoreDamage(func() { n.repairReceiving(o) })
+		}
+		n.release(o.latch(), generation)
+	}
+}
+
+// ignoreDamage is for repairs. The object's next user will report the damage.
+func ignoreDamage(fn func()) {
+	defer func() { _ = recover() }()
+	fn()
+}
+
+// Reap is the second half, after [Node.Unlatch]: it releases the dead process's
+// locks, frees its Bound objects and its blocks, and frees its slot. It waits
+// for any process that is paused inside an operation on one of those.
+func (n *Node) Reap(ctx context.Context, dead Owner) error {
+	slot := dead.slot()
+	var errs []error
+	c := new(Call)
+	for index := range n.headersUsed() {
+		o := objectAt(index)
+		generation, held := n.heldBy(o.latch(), slot)
+		kind := n.spec(o).Kind
+		c.Object, c.A = ID{uint32(index), generation}, uint64(dead)
+		switch {
+		case held:
+			errs = append(errs, n.finishFreeing(ctx, o, generation))
+			continue
+		case kind == 0 || kind >= kindCount:
+			continue
+		case n.load(o.at(objectMaker)) == uint64(dead):
+			c.Op = OpFree
+		case kinds[kind].involves != nil && kinds[kind].involves(n, o, dead):
+			c.Op = opBury
+		default:
+			continue
+		}
+		if err := n.Do(ctx, c); !errors.Is(err, ErrClosed) {
+			errs = append(errs, err)
+		}
+		n.Reset(c)
+	}
+	if n.load(slotAt(slot)+slotBlocks) != 0 {
+		errs = append(errs, n.sweep(ctx, processTag(slot)))
+	}
+	n.wakeEveryone()
+	if ctx.Err() == nil {
+		n.store(slotAt(slot)+slotOwner, 0)
+	}
+	return errors.Join(errs...)
+}
+
+func bury(n *Node, c *Call, o object) error {
+	kinds[n.spec(o).Kind].bury(n, c, o, Owner(c.A))
+	return nil
+}
+
+// finishFreeing completes the Free that a process died in. It cannot tell which
+// of the object's blocks were already taken, so it looks at every block.
+func (n *Node) finishFreeing(ctx context.Context, o object, generation uint32) error {
+	return errors.Join(n.sweep(ctx, o.tag()), n.persist(ctx, func() error {
+		if err := n.acquire(tableLatch, 0); err != nil {
+			return err
+		}
+		n.retire(o, generation)
+		n.release(tableLatch, 0)
+		return nil
+	}))
+}
+
+// sweep frees every block whose owner is tag.
+func (n *Node) sweep(ctx context.Context, tag uint64) error {
+	var errs []error
+	for _, p := range []*memoryPool{&n.user, &n.infra} {
+		errs = append(errs, n.persist(ctx, func() error {
+			return p.locked(func() error {
+				for at := p.start; at < n.get(p.state+poolTop); {
+					if b := block(at); n.get(b.at(blockOwner)) == tag {
+						at = p.free(b)
+					} else {
+						at += p.sizeAt(b)
+					}
+				}
+				return nil
+			})
+		}))
+	}
+	return errors.Join(errs...)
+}
+
+// persist repeats an attempt that needs a latch, off the path of any message.
+func (n *Node) persist(ctx context.Context, attempt func() error) error {
+	for delay := 20 * time.Microsecond; ; delay = min(2*delay, 2*time.Millisecond) {
+		if err := attempt(); !wouldBlock(err) {
+			return err
+		}
+		if err := errors.Join(ctx.Err(), n.Err()); err != nil {
+			return err
+		}
+		time.Sleep(delay)
+	}
+}

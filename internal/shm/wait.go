@@ -1,0 +1,115 @@
+package shm
+
+import (
+	"context"
+
+	"dragonmp.example/internal/config"
+)
+
+// Do performs c for this process, waiting as long as it must. If it returns
+// ctx's error, c had no effect. With c.NoWait it returns [ErrWouldBlock] where it
+// would wait for the object to become ready.
+func (n *Node) Do(ctx context.Context, c *Call) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	if err := n.Try(n.self, c); !wouldBlock(err) {
+		return err
+	}
+	if c.givesUp() {
+		n.checkAgent()
+		return ErrWouldBlock
+	}
+	c.alone[0] = c
+	_, err := n.wait(ctx, c.alone[:])
+	return err
+}
+
+// DoAny performs the first of calls that can be performed, and returns its index
+// with its result. When ctx ends first, the index is -1.
+func (n *Node) DoAny(ctx context.Context, calls []*Call) (int, error) {
+	if err := ctx.Err(); err != nil {
+		return -1, err
+	}
+	if i, err := n.tryEach(calls, false); i >= 0 {
+		return i, err
+	}
+	return n.wait(ctx, calls)
+}
+
+// wouldBlock is on the hot path, and ErrWouldBlock is never wrapped in here.
+func wouldBlock(err error) bool { return err == ErrWouldBlock } //nolint:errorlint // see above
+
+func (c *Call) givesUp() bool { return c.NoWait && !c.contended }
+
+// tryEach attempts calls in turn, and returns -1 if all must wait. With glance,
+// it skips those that a look without the latch shows to be still not ready.
+func (n *Node) tryEach(calls []*Call, glance bool) (int, error) {
+	for i, c := range calls {
+		if glance && !n.looksReady(c) {
+			continue
+		}
+		if err := n.Try(n.self, c); !wouldBlock(err) || c.givesUp() {
+			return i, err
+		}
+	}
+	return -1, nil
+}
+
+// wait continues calls whose first attempts have blocked.
+func (n *Node) wait(ctx context.Context, calls []*Call) (int, error) {
+	first := calls[0]
+	mode := n.waitMode(first.Object)
+	if mode == config.AdaptiveWait {
+		if i, err := n.spinBriefly(ctx, calls); i >= 0 {
+			return i, err
+		}
+	}
+	w := &first.waiter
+	if w.wake == nil {
+		w.wake = make(chan struct{}, 1)
+	}
+	w.watches = append(w.watches[:0], make([]watch, len(calls))...)
+	inLine := false
+	for {
+		if !inLine && len(calls) == 1 && !first.contended && ops[first.Op].linesUp {
+			if inLine = n.queueUp(ctx, first); inLine {
+				defer n.leaveLine(first)
+			}
+		}
+		if err := ctx.Err(); err != nil {
+			return -1, err
+		}
+		if mode == config.SpinWait {
+			if i, err := n.spinOn(ctx, calls); i >= 0 {
+				return i, err
+			}
+			continue
+		}
+		for i, c := range calls {
+			n.arm(&w.watches[i], c.blocker)
+		}
+		if i, err := n.tryEach(calls, false); i >= 0 {
+			return i, err
+		}
+		if sameBlockers(calls, w.watches) {
+			n.sleep(ctx, w)
+			if ctx.Err() == nil {
+				if i, err := n.tryEach(calls, false); i >= 0 {
+					return i, err
+				}
+			}
+		}
+	}
+}
+
+// sameBlockers reports whether each call waits for the signal that was armed
+// before its attempt.
+func sameBlockers(calls []*Call, watches []watch) bool {
+	for i, c := range calls {
+		if c.blocker != watches[i].signal {
+			return false
+		}
+	}
+	return true
+}

@@ -1,0 +1,26 @@
+// Package mp starts processes, and gives them objects to share: queues, locks
+// and values. It is Go's counterpart of Python's multiprocessing.
+//
+// The program must begin with [worker.Init]. There is no other start or shutdown
+// call. The first use starts an agent process for the node, and the job ends with
+// its first process, leaving no process and no file, even after SIGKILL.
+//
+// # Handles
+//
+// Every object is a handle. Put it in an argument, a result or a message, at any
+// depth, and it works in the process that receives it. Handles are safe for
+// concurrent use. An object outlives the process that made it, until its Free
+// method is called or the job ends; after Free, calls return [ErrClosed].
+//
+// # Contexts
+//
+// A call that can wait for another process takes a context. If it returns the
+// context's error, it had no effect. The context given to [Start] governs the
+// process's whole life; that given to any other constructor bounds only the call.
+//
+// # Payloads
+//
+// Values are copied, as msgpack. A type that cannot cross whole, such as a
+// channel or a struct with an unexported field, is refused by name. The tag
+// `msgpack:"-"` leaves a field out on purpose.
+package mp

@@ -1,0 +1,71 @@
+package mp
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"strings"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"dragonmp.example/internal/control"
+	"dragonmp.example/internal/shm"
+	"dragonmp.example/worker"
+)
+
+// The errors that calls wrap. Test for them with [errors.Is], which works across
+// processes too.
+var (
+	// ErrClosed means that the object has been closed or freed.
+	ErrClosed = shm.ErrClosed
+	// ErrEmpty means that a try found nothing to take.
+	ErrEmpty = worker.RegisterError("mp.ErrEmpty", errors.New("mp: empty"))
+	// ErrFull means that a try found no room.
+	ErrFull = worker.RegisterError("mp.ErrFull", errors.New("mp: full"))
+	// ErrOwnerDied means that a process which the call depends on has died.
+	ErrOwnerDied = shm.ErrOwnerDied
+	// ErrNodeLost means that a node, or its agent, is gone. The call may or may not
+	// have had its effect.
+	ErrNodeLost = shm.ErrNodeLost
+	// ErrOutOfMemory means that a node's memory pool, or its memory, is used up.
+	ErrOutOfMemory = shm.ErrOutOfMemory
+)
+
+// An ExitError says that a process ended without returning from its function, or
+// that a command failed.
+type ExitError struct {
+	Code   int            // -1 if a signal ended it
+	Signal syscall.Signal // 0 if it exited
+	Stderr string         // its last lines, and the start of any crash report
+	Reason string         // the cause in one line, where it is known
+	PID    int
+	Node   int
+}
+
+func init() { worker.RegisterErrorType[*ExitError]("mp.ExitError") }
+
+func newExitError(exit control.Exit) *ExitError { return (*ExitError)(&exit.Death) }
+
+func (e *ExitError) Error() string {
+	message := fmt.Sprintf("process %d on node %d exited with code %d", e.PID, e.Node, e.Code)
+	if e.Signal != 0 {
+		name := cmp.Or(unix.SignalName(e.Signal), e.Signal.String())
+		message = fmt.Sprintf("process %d on node %d was killed by %s", e.PID, e.Node, name)
+	}
+	switch {
+	case e.Reason != "":
+		message += " (" + e.Reason + ")"
+	case e.Signal == 0 && e.Stderr != "":
+		message += ": " + e.Stderr[strings.LastIndexByte(e.Stderr, '\n')+1:]
+	}
+	return message
+}
+
+// wrap names the call that failed.
+func wrap(call string, err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("mp: %s: %w", call, err)
+}

@@ -1,0 +1,66 @@
+package mp
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"dragonmp.example/internal/codec"
+	"dragonmp.example/internal/session"
+	"dragonmp.example/internal/shm"
+)
+
+// A Lock is a mutual exclusion lock for goroutines in any process.
+//
+// It is held by a process, and any goroutine of that process may unlock it. If
+// the process ends while it holds the lock, what the lock guards may be half
+// changed, so Lock returns [ErrOwnerDied] to everyone until someone calls Recover.
+type Lock struct {
+	h codec.Handle
+}
+
+// NewLock makes an unlocked lock.
+func NewLock(ctx context.Context, opts ...Option) (*Lock, error) {
+	h, err := newObject(ctx, session.KindLock, shm.KindLock, 0, opts)
+	if err != nil {
+		return nil, wrap("NewLock", err)
+	}
+	return &Lock{h}, nil
+}
+
+// newObject makes an object that has no payload.
+func newObject(ctx context.Context, kind uint8, of shm.Kind, limit uint64, opts []Option) (session.Handle, error) {
+	o, err := configure(ctx, forOther, opts)
+	if err != nil {
+		return session.Handle{}, err
+	}
+	return o.session.Create(ctx, kind, o.spec(of), limit)
+}
+
+func (l *Lock) handle() session.Handle { return l.h }
+
+// Lock waits for the lock. An error always means that the lock is not held.
+func (l *Lock) Lock(ctx context.Context) error {
+	return wrapLock("Lock.Lock", session.Do(ctx, l.h, shm.OpLock))
+}
+
+func wrapLock(call string, err error) error {
+	if errors.Is(err, ErrOwnerDied) {
+		err = fmt.Errorf("%w; call Recover, and check what the lock guards", err)
+	}
+	return wrap(call, err)
+}
+
+// Unlock releases the lock. It is an error if this process does not hold it.
+func (l *Lock) Unlock() error {
+	return wrap("Lock.Unlock", session.Do(context.Background(), l.h, shm.OpUnlock))
+}
+
+// Recover is Lock, but it succeeds after a holder's death, and clears
+// [ErrOwnerDied] for everyone.
+func (l *Lock) Recover(ctx context.Context) error {
+	return wrap("Lock.Recover", session.Do(ctx, l.h, shm.OpRecover))
+}
+
+// Free destroys the lock. Freeing it again does nothing.
+func (l *Lock) Free() error { return wrap("Lock.Free", session.Free(l.h)) }

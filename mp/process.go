@@ -1,0 +1,232 @@
+package mp
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+
+	"dragonmp.example/internal/codec"
+	"dragonmp.example/internal/control"
+	"dragonmp.example/internal/session"
+	"dragonmp.example/internal/shm"
+	"dragonmp.example/internal/task"
+	"dragonmp.example/worker"
+)
+
+// A Process is a child process whose result has type R. It ends, with whatever it
+// started through os/exec or a shell, when the process that started it ends.
+//
+// It needs no Free unless its handle has been sent to another process.
+type Process[R any] struct {
+	h       codec.Handle
+	_       [0]*R
+	payload payload[R]
+	outcome atomic.Pointer[outcome[R]]
+	own     *ownership // in the process that started it
+}
+
+type outcome[R any] struct {
+	result R
+	err    error
+}
+
+type ownership struct {
+	*session.Process
+	ctx       context.Context
+	stop      func() bool
+	cancelled *atomic.Bool // ctx ended while the process ran
+	reading   sync.Mutex   // so that no Wait reads a result that another has released
+}
+
+// A Process's handle says in its Part whether there is a result to read.
+const partCommand = 1
+
+// Start runs fn(arg) in a new process. If ctx ends before the process does, the
+// process is terminated.
+//
+// Its options are [Name], [Env], [Dir], [Stdout], [Stderr], [GracePeriod] and
+// those of placement.
+func Start[A, R any](ctx context.Context, fn *worker.Func[A, R], arg A, opts ...Option) (*Process[R], error) {
+	f := (*task.Func[A, R])(fn)
+	if err := f.Check(); err != nil {
+		return nil, wrap("Start", err)
+	}
+	def := f.Def()
+	var encoded codec.Buffer
+	if err := f.Arg().Encode(&encoded, arg); err != nil {
+		return nil, wrap("Start "+def.Name, err)
+	}
+	p, err := start[R](ctx, opts, func(l *session.Launch) {
+		l.Function, l.Signature, l.Executable = def.Name, def.Signature, def.Executable
+		l.Name, l.Argument, l.Handles = cmp.Or(l.Name, def.Name), encoded.Parts(), encoded.Handles()
+	})
+	return p, wrap("Start "+def.Name, err)
+}
+
+// StartCommand is [Start] for any program. The arguments reach it as they are,
+// with no shell, and argv[0] is found as by os/exec. Wait returns an [*ExitError]
+// unless it exits with code 0.
+func StartCommand(ctx context.Context, argv []string, opts ...Option) (*Process[struct{}], error) {
+	if len(argv) == 0 || argv[0] == "" {
+		return nil, errors.New("mp: StartCommand: argv must begin with a program")
+	}
+	p, err := start[struct{}](ctx, opts, func(l *session.Launch) { l.Command = argv })
+	if err != nil {
+		return nil, wrap("StartCommand", err)
+	}
+	p.h.Part = partCommand
+	return p, nil
+}
+
+func start[R any](ctx context.Context, opts []Option, describe func(*session.Launch)) (*Process[R], error) {
+	o, err := configure(ctx, forProcess, opts)
+	if err != nil {
+		return nil, err
+	}
+	describe(&o.launch)
+	child, err := o.session.Start(ctx, o.launch)
+	if err != nil {
+		return nil, err
+	}
+	s, record, cancelled := o.session, child.Record(), new(atomic.Bool)
+	stop := context.AfterFunc(ctx, func() {
+		if !hasEnded(record) {
+			cancelled.Store(true)
+			_ = s.Signal(control.Terminate, record)
+		}
+	})
+	return &Process[R]{h: record, own: &ownership{Process: child, ctx: ctx, stop: stop, cancelled: cancelled}}, nil
+}
+
+func hasEnded(record session.Handle) bool {
+	o := session.Begin(record, shm.OpAwaitConclusion)
+	defer o.End()
+	o.NoWait = true
+	return o.Do(context.Background()) == nil
+}
+
+func (p *Process[R]) handle() session.Handle { return p.h }
+
+// Wait waits for the process to end, and returns what its function returned, or
+// an [*ExitError] if it did not return. By then its output has been written, its
+// children have ended, and its locks and memory have been released.
+//
+// If ctx ends first, the process runs on. Wait can be called again, and from
+// other processes.
+func (p *Process[R]) Wait(ctx context.Context) (R, error) {
+	if p.outcome.Load() == nil {
+		if err := p.await(ctx); err != nil {
+			var zero R
+			return zero, wrap("Process.Wait", err)
+		}
+	}
+	o := p.outcome.Load()
+	return o.result, o.err
+}
+
+// await sets p.outcome.
+func (p *Process[R]) await(ctx context.Context) error {
+	exit, err := session.AwaitExit(ctx, p.h)
+	if err != nil {
+		return err
+	}
+	var writeErr error
+	if p.own != nil {
+		if writeErr, err = p.own.AwaitOutput(ctx); err != nil {
+			return err
+		}
+		p.own.reading.Lock()
+		defer p.own.reading.Unlock()
+		if p.outcome.Load() != nil {
+			return nil
+		}
+	}
+	o, size, err := p.read(ctx, exit)
+	if err != nil {
+		return err
+	}
+	if p.own != nil {
+		o.err = p.own.finish(o.err, writeErr, size)
+	}
+	p.outcome.CompareAndSwap(nil, o)
+	return nil
+}
+
+// read returns the outcome of a process that has ended, and its result's size.
+func (p *Process[R]) read(ctx context.Context, exit control.Exit) (o *outcome[R], size int, err error) {
+	o = new(outcome[R])
+	returned := exit.Code == 0
+	if p.h.Part != partCommand {
+		returned, o.err, err = task.Outcome(ctx, p.h, exit, func(data []byte) (err error) {
+			size = len(data)
+			o.result, err = p.payload.decode(data)
+			return wrap("Process.Wait", err)
+		})
+	}
+	if !returned {
+		o.err = newExitError(exit)
+	}
+	return o, size, err
+}
+
+// keptResultBytes is the largest result that stays in shared memory once its
+// only reader has it.
+const keptResultBytes = 1 << 20
+
+// finish lets go of a process whose outcome has been read, and adds what only
+// its starter knows to its error.
+func (own *ownership) finish(err, writeErr error, resultBytes int) error {
+	own.stop()
+	if resultBytes > keptResultBytes && !own.Shared() {
+		task.ReleaseOutcome(own.Record())
+	}
+	switch {
+	case err != nil && own.cancelled.Load() && !errors.Is(err, own.ctx.Err()):
+		return fmt.Errorf("%w: %w", own.ctx.Err(), err)
+	case err == nil && writeErr != nil:
+		return wrap("writing a process's output", writeErr)
+	}
+	return err
+}
+
+// PID returns the process's id on its node, or 0 if the process has been freed.
+func (p *Process[R]) PID() int {
+	if p.own != nil {
+		return p.own.PID
+	}
+	pid, _ := session.PID(context.Background(), p.h)
+	return pid
+}
+
+// Terminate cancels the function's context, or sends SIGTERM to a command's
+// process group, and kills the process if it is still running after its
+// [GracePeriod]. It does not wait, and does nothing to a process that has ended.
+func (p *Process[R]) Terminate() error { return wrap("Process.Terminate", p.act(control.Terminate)) }
+
+// Kill sends the process SIGKILL. It does not wait, and does nothing to a process
+// that has ended.
+func (p *Process[R]) Kill() error { return wrap("Process.Kill", p.act(control.Kill)) }
+
+func (p *Process[R]) act(action control.Action) error {
+	if _, err := session.PID(context.Background(), p.h); err != nil {
+		return err
+	}
+	return session.Current().Signal(action, p.h)
+}
+
+// Free releases the record of a process that has ended. It is an error if the
+// process is still running. Freeing it again does nothing.
+func (p *Process[R]) Free() error {
+	if _, err := session.PID(context.Background(), p.h); err == nil && !hasEnded(p.h) {
+		return errors.New("mp: Process.Free: the process is still running; Wait for it first")
+	}
+	p.outcome.Store(&outcome[R]{err: wrap("Process.Wait", shm.ErrFreed)})
+	if p.own == nil {
+		return wrap("Process.Free", session.Free(p.h))
+	}
+	p.own.stop()
+	return wrap("Process.Free", p.own.Free())
+}

@@ -1,0 +1,137 @@
+package pool
+
+import (
+	"container/list"
+	"context"
+	"sync"
+
+	"dragonmp.example/worker"
+)
+
+// A Result is the outcome of a call that runs in the background.
+type Result[R any] struct {
+	done  chan struct{}
+	value R
+	err   error
+}
+
+func newResult[R any]() *Result[R] { return &Result[R]{done: make(chan struct{})} }
+
+func (r *Result[R]) complete(value R, err error) {
+	r.value, r.err = value, err
+	close(r.done)
+}
+
+// Done returns a channel that is closed when the call has ended.
+func (r *Result[R]) Done() <-chan struct{} { return r.done }
+
+// Get waits for the call's outcome. If ctx ends first, the call runs on.
+func (r *Result[R]) Get(ctx context.Context) (value R, err error) {
+	select {
+	case <-r.done:
+	case <-ctx.Done():
+	}
+	select {
+	case <-r.done:
+		return r.value, r.err
+	default:
+		return value, wrap("Result.Get", ctx.Err())
+	}
+}
+
+// MapAsync starts a [Map], which is cancelled if ctx ends. The items must not
+// change until it is done.
+func MapAsync[A, R any](ctx context.Context, p *Pool, fn *worker.Func[A, R], items []A, opts ...CallOption) *Result[[]R] {
+	r := newResult[[]R]()
+	m, err := newMapping(p, fn, items, opts)
+	if err != nil {
+		r.complete(nil, wrap("MapAsync", err))
+		return r
+	}
+	go func() {
+		defer p.calls.Done()
+		results, err := m.run(ctx)
+		r.complete(results, wrap("MapAsync", err))
+	}()
+	return r
+}
+
+// ApplyAsync starts an [Apply], which is cancelled if ctx ends. It copies arg and
+// does not wait. Calls reach the workers in the order in which they were made.
+func ApplyAsync[A, R any](ctx context.Context, p *Pool, fn *worker.Func[A, R], arg A, opts ...CallOption) *Result[R] {
+	r := newResult[R]()
+	m, err := newMapping(p, fn, []A{arg}, opts)
+	if err != nil {
+		var zero R
+		r.complete(zero, wrap("ApplyAsync", err))
+		return r
+	}
+	s, _ := m.next(nil)
+	m.items, m.sent = nil, 0
+	if s.err == nil {
+		s = s.extract(0)
+	}
+	m.call.backlog = []*shipment{s}
+	p.async.add(ctx, 4*p.workers+4, func(sent func()) {
+		defer p.calls.Done()
+		m.call.afterSend = sent
+		result, err := only(m.run(ctx))
+		r.complete(result, wrap("ApplyAsync", err))
+	})
+	return r
+}
+
+// An asyncQueue gives a goroutine to only as many calls as can keep the workers
+// busy, so that a million waiting calls cost little. Each starts once the one
+// before it has been sent.
+type asyncQueue struct {
+	mu      sync.Mutex
+	waiting list.List // of *asyncCall
+	running int
+	sending bool
+	limit   int
+}
+
+type asyncCall struct {
+	run        func(sent func())
+	stopCancel func() bool
+}
+
+func (q *asyncQueue) add(ctx context.Context, limit int, run func(sent func())) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.limit = limit
+	c := &asyncCall{run: run}
+	place := q.waiting.PushBack(c)
+	c.stopCancel = context.AfterFunc(ctx, func() {
+		q.mu.Lock()
+		q.waiting.Remove(place)
+		q.mu.Unlock()
+		run(nil) // which only reports that ctx has ended
+	})
+	q.advance()
+}
+
+// advance starts the next call if it may. It is called with q.mu held.
+func (q *asyncQueue) advance() {
+	for !q.sending && q.running < q.limit && q.waiting.Len() > 0 {
+		if c := q.waiting.Remove(q.waiting.Front()).(*asyncCall); c.stopCancel() {
+			q.sending = true
+			q.running++
+			go q.serve(c)
+		}
+	}
+}
+
+func (q *asyncQueue) serve(c *asyncCall) {
+	update := func(change func()) {
+		q.mu.Lock()
+		defer q.mu.Unlock()
+		change()
+		q.advance()
+	}
+	sent := sync.OnceFunc(func() { update(func() { q.sending = false }) })
+	c.run(sent)
+	sent()
+	update(func() { q.running-- })
+}

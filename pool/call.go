@@ -1,0 +1,277 @@
+package pool
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"dragonmp.example/internal/poolworker"
+	"dragonmp.example/internal/shm"
+	"dragonmp.example/internal/task"
+)
+
+// A call moves one function's items from a source, through the workers, to a
+// sink. It runs on one goroutine, which reads its own results.
+type call struct {
+	callOptions
+	pool   *Pool
+	def    task.Def
+	source source
+	sink   sink
+
+	stopOnFailure bool
+	prompt        bool   // results must not wait for the rest of their shipment
+	afterSend     func() // if set, runs after the first send
+
+	crew     *crew
+	strategy strategy
+	heading  []byte
+	pace     pace
+	open     []*shipment
+	bytes    int         // of the items in open
+	backlog  []*shipment // to be sent before anything more from the source
+	failure  *TaskError  // the first
+}
+
+// A source supplies a call's items.
+type source interface {
+	// next returns a shipment, or nil if there is none for now. Once it has given
+	// its last, it reports that it is done.
+	next(p *pace) (s *shipment, done bool)
+}
+
+// A slowSource can run dry for a while.
+type slowSource interface {
+	source
+	// untilMore returns a context that ends when next is worth calling again.
+	untilMore(ctx context.Context) (context.Context, context.CancelFunc)
+	// await waits for that, when the call has nothing else to wait for.
+	await(ctx context.Context) error
+}
+
+// A sink takes a call's outcomes.
+type sink interface {
+	// result takes an encoded result, which is valid only during the call.
+	result(index int, payload []byte) error
+	fail(err *TaskError)
+	// flush follows each group of outcomes.
+	flush()
+}
+
+// A strategy gets one call's shipments to the workers and their reports back.
+type strategy interface {
+	// send returns how many of the items went.
+	send(ctx context.Context, s *shipment) (int, error)
+	// receive waits for at least one report, and passes each to call.read.
+	receive(ctx context.Context) error
+	// forget lets go of a shipment, finished or not.
+	forget(s *shipment)
+	close()
+}
+
+func newCall[A, R any](p *Pool, f *task.Func[A, R], opts []CallOption) (*call, error) {
+	if p == nil || p.session == nil {
+		return nil, errors.New("the pool is nil or zero; make it with pool.New")
+	}
+	if err := f.Check(); err != nil {
+		return nil, err
+	}
+	c := &call{pool: p, def: f.Def()}
+	for _, opt := range opts {
+		if opt.apply == nil {
+			continue
+		}
+		if err := opt.apply(&c.callOptions); err != nil {
+			return nil, err
+		}
+	}
+	return c, nil
+}
+
+func (c *call) newPace() pace {
+	return newPace(c.pool.workers, max(c.chunk, 1), c.pool.session.Settings.UserPool.Bytes)
+}
+
+// run returns when every item has an outcome, or with the reason that some never
+// will. The items' own failures go to the sink.
+func (c *call) run(ctx context.Context) (err error) {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	if c.crew, err = c.pool.crewFor(ctx, c.def.Executable); err != nil {
+		return err
+	}
+	c.heading = poolworker.Heading{Signature: c.def.Signature, Timeout: c.timeout, Name: c.def.Name}.Append(make([]byte, 0, 64))
+	c.pace = c.newPace()
+	if c.crew.results != nil {
+		c.strategy = &patched{call: c}
+	} else {
+		c.strategy = &native{call: c}
+	}
+	defer c.stop()
+	if err = c.drive(ctx); err != nil && ctx.Err() == nil && c.crew.ctx.Err() != nil {
+		return context.Cause(c.crew.ctx)
+	}
+	return err
+}
+
+func (c *call) drive(ctx context.Context) error {
+	for {
+		starved, done, err := c.supply(ctx)
+		c.sink.flush()
+		switch {
+		case err != nil:
+		case c.stopped() || done && len(c.open) == 0:
+			return nil
+		case len(c.open) == 0:
+			err = c.source.(slowSource).await(ctx)
+		case starved:
+			err = c.receiveUntil(ctx, c.source.(slowSource).untilMore)
+		default:
+			err = c.strategy.receive(ctx)
+		}
+		if err != nil {
+			return err
+		}
+		c.retire()
+	}
+}
+
+func (c *call) stopped() bool { return c.stopOnFailure && c.failure != nil }
+
+// receiveUntil receives, but gives up without an error when a derived context ends.
+func (c *call) receiveUntil(ctx context.Context, derive func(context.Context) (context.Context, context.CancelFunc)) error {
+	short, cancel := derive(ctx)
+	defer cancel()
+	if err := c.strategy.receive(short); err == nil || !errors.Is(err, short.Err()) {
+		return err
+	}
+	return ctx.Err()
+}
+
+// supply sends shipments until enough are in flight, the source runs dry for now
+// (starved), or nothing is left to send (done).
+func (c *call) supply(ctx context.Context) (starved, done bool, err error) {
+	for !c.stopped() && c.pace.wantsMore(len(c.open), c.bytes) {
+		var s *shipment
+		if len(c.backlog) > 0 {
+			s, c.backlog = c.backlog[0], c.backlog[1:]
+		} else if s, done = c.source.next(&c.pace); s == nil {
+			return !done, done, nil
+		}
+		if roomLeft, err := c.send(ctx, s); err != nil || !roomLeft {
+			return false, false, err
+		}
+	}
+	return false, false, nil
+}
+
+// send sends a shipment. If the memory pool is full it splits the shipment, or
+// has it wait for earlier ones; only an item that does not fit by itself fails.
+func (c *call) send(ctx context.Context, s *shipment) (roomLeft bool, err error) {
+	sent, err := 0, s.err
+	if err == nil {
+		sent, err = c.strategy.send(ctx, s)
+		if c.afterSend != nil {
+			c.afterSend()
+			c.afterSend = nil
+		}
+	}
+	othersOpen := len(c.open) > 0
+	c.open, c.bytes = append(c.open, s), c.bytes+s.items.Len()
+	switch {
+	case err == nil:
+		return true, nil
+	case s.err == nil && !errors.Is(err, shm.ErrOutOfMemory) || c.pool.session.Node.Err() != nil:
+		return false, err
+	case s.err != nil || s.len() == 1 && !othersOpen:
+		c.settle(s, 0, nil, err)
+		c.retire()
+		return true, nil
+	}
+	var rest []*shipment
+	for place := sent; place < s.len(); place++ {
+		s.finish(place)
+		rest = append(rest, s.extract(place))
+	}
+	c.backlog = append(rest, c.backlog...)
+	c.retire()
+	return len(c.open) == 0, nil
+}
+
+// read takes in a report about s.
+func (c *call) read(s *shipment, report *poolworker.Report) error {
+	for report.Next() {
+		place := report.Tag.Place()
+		if place >= s.len() {
+			return fmt.Errorf("a worker reported an item that it was not sent: %w", shm.ErrDamaged)
+		}
+		s.computed += report.Computed
+		switch report.Status {
+		case poolworker.Returned:
+			c.settle(s, place, report.Payload, nil)
+		case poolworker.Failed:
+			c.settle(s, place, nil, task.DecodeError(report.Payload))
+		default:
+			d := c.crew.deathIn(s, report.Payload)
+			if d == nil {
+				return fmt.Errorf("a worker's report has no status: %w", shm.ErrDamaged)
+			}
+			s.computed += shipmentWork // so that dying items never look quick
+			c.mourn(s, place, d)
+		}
+	}
+	return report.Err()
+}
+
+// settle gives an item its outcome, unless it has one.
+func (c *call) settle(s *shipment, place int, payload []byte, err error) {
+	if !s.finish(place) {
+		return
+	}
+	index := s.first + place
+	if err == nil {
+		if err = c.sink.result(index, payload); err == nil {
+			return
+		}
+		err = fmt.Errorf("result of %s: %w", c.def.Name, err)
+	}
+	failure := &TaskError{Index: index, Err: err}
+	if c.failure == nil {
+		c.failure = failure
+	}
+	c.sink.fail(failure)
+}
+
+// retire lets go of the shipments that are finished.
+func (c *call) retire() {
+	c.open = slices.DeleteFunc(c.open, func(s *shipment) bool {
+		if s.left > 0 {
+			return false
+		}
+		if s.computed > 0 {
+			c.pace.observe(s.len(), s.computed)
+		}
+		c.bytes -= s.items.Len()
+		c.release(s)
+		return true
+	})
+}
+
+func (c *call) release(s *shipment) {
+	c.crew.unregister(s)
+	c.strategy.forget(s)
+	s.recycle()
+}
+
+// stop cancels whatever is still in flight.
+func (c *call) stop() {
+	for _, s := range c.open {
+		c.release(s)
+	}
+	c.strategy.close()
+	if len(c.open) > 0 {
+		c.crew.nudge()
+	}
+}

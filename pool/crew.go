@@ -1,0 +1,195 @@
+package pool
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"golang.org/x/sync/errgroup"
+
+	"dragonmp.example/internal/config"
+	"dragonmp.example/internal/control"
+	"dragonmp.example/internal/session"
+	"dragonmp.example/internal/shm"
+)
+
+// A crew is a pool's workers for one program, and the channels that feed them.
+type crew struct {
+	pool       *Pool
+	executable string
+
+	ctx     context.Context // ends, with the reason, when the workers must be killed
+	halt    context.CancelCauseFunc
+	ready   chan struct{} // closed when every seat has had a worker
+	isReady atomic.Bool
+	gone    chan struct{} // closed when no worker and no channel is left
+
+	tasks     session.Handle
+	results   *resultQueue // under PATCHED
+	seats     []*seat
+	channels  []session.Handle
+	starting  atomic.Int64 // seats that have not had a worker yet
+	dismissed atomic.Bool
+
+	mu        sync.Mutex
+	shipments map[uint64]*shipment // those with items outstanding
+	lastID    uint64
+}
+
+func startCrew(p *Pool, executable string) *crew {
+	c := &crew{
+		pool: p, executable: executable,
+		ready: make(chan struct{}), gone: make(chan struct{}), shipments: map[uint64]*shipment{},
+	}
+	c.ctx, c.halt = context.WithCancelCause(p.ctx)
+	go c.run()
+	return c
+}
+
+func (c *crew) run() {
+	defer close(c.gone)
+	defer c.release()
+	if err := c.open(); err != nil {
+		c.fail(err)
+		return
+	}
+	c.starting.Store(int64(len(c.seats)))
+	var seats errgroup.Group
+	for _, s := range c.seats {
+		seats.Go(func() error {
+			err := s.supervise()
+			if err != nil {
+				c.fail(err)
+			}
+			return err
+		})
+	}
+	if seats.Wait() == nil {
+		c.halt(errClosed)
+	}
+}
+
+// fail ends the crew, and the whole pool if the crew has been working.
+func (c *crew) fail(err error) {
+	if c.isReady.Load() {
+		c.pool.halt(fmt.Errorf("%w: %w", errClosed, err))
+	}
+	c.halt(err)
+}
+
+func (c *crew) failedToStart() bool {
+	if c.isReady.Load() {
+		return false
+	}
+	select {
+	case <-c.gone:
+		return true
+	default:
+		return false
+	}
+}
+
+func (c *crew) open() (err error) {
+	s := c.pool.session
+	channel := func(flags shm.Flags, wait config.WaitMode) (h session.Handle) {
+		if err != nil {
+			return h
+		}
+		spec := shm.Spec{Kind: shm.KindChannel, Flags: flags | shm.Infra | shm.Bound, Wait: wait}
+		if h, err = s.Create(c.ctx, session.KindInternal, spec, 0); err == nil {
+			c.channels = append(c.channels, h)
+		}
+		return h
+	}
+	if c.pool.Strategy() == Patched {
+		c.tasks = channel(shm.Receipts, s.Settings.UserWait)
+		c.results = newResultQueue(c, channel(0, s.Settings.UserWait))
+	} else {
+		c.tasks = channel(0, s.Settings.UserWait)
+	}
+	for i := range c.pool.workers {
+		c.seats = append(c.seats, &seat{crew: c, index: i, inbox: channel(0, s.Settings.UserWait), ready: channel(0, s.Settings.InfraWait)})
+	}
+	return err
+}
+
+func (c *crew) seatFilled() {
+	if c.starting.Add(-1) == 0 {
+		c.isReady.Store(true)
+		close(c.ready)
+	}
+}
+
+// dismiss stops the workers of a crew that has no work left, and waits for them.
+func (c *crew) dismiss() error {
+	if !c.isReady.Load() {
+		c.halt(errClosed)
+		<-c.gone
+		return nil
+	}
+	c.dismissed.Store(true)
+	for _, s := range c.seats {
+		if err := session.Do(c.ctx, s.inbox, shm.OpClose); err != nil && !errors.Is(err, shm.ErrClosed) && c.ctx.Err() == nil {
+			c.fail(err)
+		}
+	}
+	<-c.gone
+	return nil
+}
+
+// release frees the crew's objects, which ends every wait on them.
+func (c *crew) release() {
+	for _, s := range c.outstanding() {
+		if s.batch != (session.Handle{}) {
+			_ = session.Free(s.batch)
+		}
+	}
+	for _, h := range slices.Backward(c.channels) {
+		_ = session.Free(h) // fails only if the node is gone
+	}
+}
+
+// nudge has each worker check whether the item that it runs is still wanted.
+func (c *crew) nudge() {
+	var records []session.Handle
+	for _, s := range c.seats {
+		if p := s.process.Load(); p != nil {
+			records = append(records, p.Record())
+		}
+	}
+	_ = c.pool.session.Signal(control.Nudge, records...) // fails only if the node is gone
+}
+
+// register numbers a shipment, and lets the supervisors see it. It must come
+// before any worker can.
+func (c *crew) register(s *shipment) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.ctx.Err() != nil {
+		return context.Cause(c.ctx)
+	}
+	c.lastID++
+	s.id = c.lastID
+	c.shipments[s.id] = s
+	return nil
+}
+
+func (c *crew) unregister(s *shipment) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	delete(c.shipments, s.id)
+}
+
+// outstanding returns copies, as a shipment is reused once it is unregistered.
+func (c *crew) outstanding() []label {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	labels := make([]label, 0, len(c.shipments))
+	for _, s := range c.shipments {
+		labels = append(labels, s.label)
+	}
+	return labels
+}

@@ -1,0 +1,98 @@
+package pool
+
+import (
+	"context"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"time"
+
+	"dragonmp.example/internal/control"
+	"dragonmp.example/internal/poolworker"
+	"dragonmp.example/internal/session"
+	"dragonmp.example/internal/shm"
+)
+
+// A death is the end of a worker that did not retire.
+//
+// Its supervisor finds out which items the worker had taken, and sends a notice
+// down the same channel as their results. So the notice comes after any result
+// that the worker did send, and the call, which ignores news of finished items,
+// fails exactly those that were lost.
+type death struct {
+	exit control.Exit
+	err  error
+}
+
+// bury reports whether the worker may have died with an item.
+func (c *crew) bury(d *death) (lost bool, err error) {
+	for _, s := range c.outstanding() {
+		if s.batch == (session.Handle{}) {
+			continue
+		}
+		claimed, err := c.buryInBatch(d, s)
+		if err != nil && !errors.Is(err, shm.ErrClosed) {
+			return false, err
+		}
+		lost = lost || claimed
+	}
+	if c.results == nil {
+		return lost, nil
+	}
+	taken, err := c.buryInQueue(d)
+	return lost || taken, err
+}
+
+// notice returns the report of a death for the chunk that begins at first, or nil
+// if its shipment is done.
+func (c *crew) notice(d *death, first poolworker.Tag) []byte {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	s := c.shipments[first.Shipment()]
+	if s == nil {
+		return nil
+	}
+	s.deaths = append(s.deaths, d)
+	number := binary.AppendUvarint(nil, uint64(len(s.deaths)-1))
+	return append(poolworker.AppendItem(poolworker.AppendReport(nil, first), poolworker.Died, 0, len(number)), number...)
+}
+
+// deathIn returns the death that a notice's payload refers to, or nil.
+func (c *crew) deathIn(s *shipment, payload []byte) *death {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if number, n := binary.Uvarint(payload); n > 0 && number < uint64(len(s.deaths)) {
+		return s.deaths[number]
+	}
+	return nil
+}
+
+// mourn settles the items that a death cost: first the one that was running,
+// which is the one to blame, and under PATCHED the rest of its chunk.
+func (c *call) mourn(s *shipment, first int, d *death) {
+	end, running := min(first+s.chunk, s.len()), first
+	if tag := poolworker.Tag(d.exit.Task); tag.Shipment() == s.id && tag.Place() > first && tag.Place() < end {
+		running = tag.Place()
+	}
+	if d.exit.Overran {
+		c.settle(s, running, nil, overran(c.timeout, d.err))
+	}
+	c.retryOrFail(s, running, d.err)
+	for place := first; place < end; place++ {
+		c.retryOrFail(s, place, d.err)
+	}
+}
+
+func overran(timeout time.Duration, err error) error {
+	return fmt.Errorf("ran past its timeout of %v and ignored its context: %w: %w", timeout, context.DeadlineExceeded, err)
+}
+
+func (c *call) retryOrFail(s *shipment, place int, err error) {
+	if s.retried >= c.retries {
+		c.settle(s, place, nil, err)
+	} else if s.finish(place) {
+		again := s.extract(place)
+		again.retried++
+		c.backlog = append(c.backlog, again)
+	}
+}

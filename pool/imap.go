@@ -1,0 +1,101 @@
+package pool
+
+import (
+	"context"
+	"iter"
+
+	"dragonmp.example/internal/task"
+	"dragonmp.example/worker"
+)
+
+// IMap runs fn on each item, and yields the outcomes in the items' order. A failed
+// item yields a [*TaskError] in its place, and the sequence goes on. Any other
+// error, such as the context's, ends it.
+//
+// It reads a bounded distance ahead of its consumer, so items may be endless, and
+// it never waits for a slow input to fill a chunk. The input runs on another
+// goroutine; if it panics, the consumer panics.
+//
+// Leaving the loop cancels the remaining items. It does not wait for an input that
+// is blocked: that goroutine ends when the input next yields.
+func IMap[A, R any](ctx context.Context, p *Pool, fn *worker.Func[A, R], items iter.Seq[A], opts ...CallOption) iter.Seq2[R, error] {
+	return imap(ctx, "IMap", p, fn, infallible(items), true, opts)
+}
+
+// IMapUnordered is [IMap], but yields each outcome as soon as it is known.
+func IMapUnordered[A, R any](ctx context.Context, p *Pool, fn *worker.Func[A, R], items iter.Seq[A], opts ...CallOption) iter.Seq2[R, error] {
+	return imap(ctx, "IMapUnordered", p, fn, infallible(items), false, opts)
+}
+
+// IMapErr is [IMap] for an input that can fail, such as a queue's All or another
+// IMap. An error from the input counts as a failed item.
+func IMapErr[A, R any](ctx context.Context, p *Pool, fn *worker.Func[A, R], items iter.Seq2[A, error], opts ...CallOption) iter.Seq2[R, error] {
+	return imap(ctx, "IMapErr", p, fn, items, true, opts)
+}
+
+// IMapUnorderedErr is [IMapUnordered] for an input that can fail. See [IMapErr].
+func IMapUnorderedErr[A, R any](ctx context.Context, p *Pool, fn *worker.Func[A, R], items iter.Seq2[A, error], opts ...CallOption) iter.Seq2[R, error] {
+	return imap(ctx, "IMapUnorderedErr", p, fn, items, false, opts)
+}
+
+func infallible[A any](items iter.Seq[A]) iter.Seq2[A, error] {
+	return func(yield func(A, error) bool) {
+		for item := range items {
+			if !yield(item, nil) {
+				return
+			}
+		}
+	}
+}
+
+// imap takes three goroutines: the input's, the call's, and the consumer's.
+func imap[A, R any](ctx context.Context, name string, p *Pool, fn *worker.Func[A, R], items iter.Seq2[A, error], ordered bool, opts []CallOption) iter.Seq2[R, error] {
+	return func(yield func(R, error) bool) {
+		var zero R
+		f := (*task.Func[A, R])(fn)
+		c, err := newCall(p, f, opts)
+		if err == nil {
+			err = ctx.Err()
+		}
+		if err == nil {
+			err = p.enter()
+		}
+		if err != nil {
+			yield(zero, wrap(name, err))
+			return
+		}
+		in := newIntake(c)
+		out := newOutlet(f.Result(), in, ordered)
+		c.source, c.sink, c.prompt = in, out, true
+
+		running, cancel := context.WithCancel(ctx)
+		go func() {
+			defer p.calls.Done()
+			out.end(c.run(running))
+		}()
+		go readInput(in, f.Arg(), items)
+		defer func() {
+			cancel()
+			in.stop()
+			<-out.ended
+		}()
+
+		for outcomes := out.take(); outcomes != nil; outcomes = out.take() {
+			for _, o := range outcomes {
+				if ctx.Err() != nil {
+					yield(zero, wrap(name, ctx.Err()))
+					return
+				}
+				if !yield(o.value, o.err) {
+					return
+				}
+				in.consumed.Add(1)
+			}
+		}
+		if out.err != nil {
+			yield(zero, wrap(name, out.err))
+		} else {
+			in.repanic()
+		}
+	}
+}

@@ -1,0 +1,152 @@
+package pool
+
+import (
+	"fmt"
+	"time"
+
+	"dragonmp.example/internal/codec"
+	"dragonmp.example/internal/config"
+	"dragonmp.example/internal/poolworker"
+	"dragonmp.example/internal/session"
+	"dragonmp.example/internal/task"
+	"dragonmp.example/worker"
+)
+
+// A Strategy is a way of getting work to workers. See the package's description.
+type Strategy int
+
+// The strategies.
+const (
+	Native  = Strategy(config.Native)
+	Patched = Strategy(config.Patched)
+)
+
+// String returns NATIVE or PATCHED.
+func (s Strategy) String() string { return config.Strategy(s).String() }
+
+// An Option adjusts [New].
+type Option struct{ apply func(*poolOptions) error }
+
+type poolOptions struct {
+	workers     int
+	strategy    *Strategy
+	maxTasks    int
+	initializer *hook
+}
+
+func positive(option string, n int) error {
+	if n <= 0 {
+		return fmt.Errorf("%s(%d): the number must be positive", option, n)
+	}
+	return nil
+}
+
+// Workers sets the number of workers. The default is the number of CPUs that the
+// job may use, by its affinity and its cgroup's quota.
+//
+// Unless they are set, GOMAXPROCS, OMP_NUM_THREADS and the like give each worker
+// its share of its node's CPUs.
+func Workers(n int) Option {
+	return Option{func(o *poolOptions) error {
+		o.workers = n
+		return positive("Workers", n)
+	}}
+}
+
+// WithStrategy chooses the strategy, whatever DRAGON_BASEPOOL says.
+func WithStrategy(s Strategy) Option {
+	return Option{func(o *poolOptions) error {
+		if s != Native && s != Patched {
+			return fmt.Errorf("WithStrategy(%d): the strategy must be Native or Patched", int(s))
+		}
+		o.strategy = &s
+		return nil
+	}}
+}
+
+// MaxTasksPerWorker replaces each worker after n tasks, which frees whatever it
+// has leaked. A task is an item under NATIVE, and a chunk under PATCHED.
+func MaxTasksPerWorker(n int) Option {
+	return Option{func(o *poolOptions) error {
+		o.maxTasks = n
+		return positive("MaxTasksPerWorker", n)
+	}}
+}
+
+// Initializer has each worker run fn(arg) before its first task. If that fails,
+// [New] fails. If it keeps failing in a worker's replacements, the pool is
+// terminated, and its calls return the error.
+func Initializer[A any](fn *worker.Func[A, struct{}], arg A) Option {
+	return Option{func(o *poolOptions) (err error) {
+		o.initializer, err = newHook("Initializer", fn, arg)
+		return err
+	}}
+}
+
+// A hook is a function for each worker of one program to run once.
+type hook struct {
+	poolworker.Hook
+	executable string
+	handles    []session.Handle
+}
+
+func newHook[A any](option string, fn *worker.Func[A, struct{}], arg A) (*hook, error) {
+	f := (*task.Func[A, struct{}])(fn)
+	var encoded codec.Buffer
+	err := f.Check()
+	if err == nil {
+		err = f.Arg().Encode(&encoded, arg)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", option, err)
+	}
+	def := f.Def()
+	return &hook{poolworker.Hook{Name: def.Name, Signature: def.Signature, Argument: encoded.AppendTo(nil)}, def.Executable, encoded.Handles()}, nil
+}
+
+// A CallOption adjusts one call, such as [Map].
+type CallOption struct{ apply func(*callOptions) error }
+
+type callOptions struct {
+	chunk   int
+	timeout time.Duration
+	retries int
+}
+
+// ChunkSize sets how many items go to a worker together.
+//
+// Under PATCHED a chunk is one message, which one worker runs to its end. The
+// default is Python's: for Map, a quarter of each worker's share, and for IMap, 1.
+//
+// Under NATIVE it is only the least number that are sent together. More are when
+// they prove to be quick, and workers always claim them one at a time.
+func ChunkSize(n int) CallOption {
+	return CallOption{func(o *callOptions) error {
+		o.chunk = min(n, poolworker.MaxShipment)
+		return positive("ChunkSize", n)
+	}}
+}
+
+// Timeout limits how long each item may run, not counting its time in the queue
+// or in an initializer. An item that overruns fails with an error that wraps
+// [context.DeadlineExceeded], and is not retried.
+func Timeout(d time.Duration) CallOption {
+	return CallOption{func(o *callOptions) error {
+		if o.timeout = d; d <= 0 {
+			return fmt.Errorf("Timeout(%v): the time must be positive", d)
+		}
+		return nil
+	}}
+}
+
+// Retries runs an item up to n more times if its worker dies. The default is 0,
+// because a task may have had side effects. An error that the function returns is
+// never retried.
+func Retries(n int) CallOption {
+	return CallOption{func(o *callOptions) error {
+		if o.retries = n; n < 0 {
+			return fmt.Errorf("Retries(%d): the number must not be negative", n)
+		}
+		return nil
+	}}
+}

@@ -1,0 +1,172 @@
+package pool
+
+import (
+	"context"
+	"iter"
+	"slices"
+	"sync"
+
+	"dragonmp.example/internal/poolworker"
+	"dragonmp.example/internal/session"
+	"dragonmp.example/internal/shm"
+)
+
+// patched is the PATCHED strategy, which is Python's: chunks go into one task
+// queue, and each comes back as one message in one result queue.
+type patched struct {
+	*call
+	token session.Handle // workers skip the call's chunks once this is freed
+	inbox mailbox
+
+	header  []byte
+	lengths []int
+	parts   [][]byte
+}
+
+func (p *patched) send(ctx context.Context, s *shipment) (sent int, err error) {
+	if p.token == (session.Handle{}) {
+		p.inbox.arrived = make(chan struct{}, 1)
+		p.token, err = p.pool.session.Create(ctx, session.KindInternal, shm.Spec{Kind: shm.KindLock, Flags: shm.Infra | shm.Bound}, 0)
+		if err != nil {
+			return 0, err
+		}
+	}
+	s.chunk, s.inbox = p.pace.chunk, &p.inbox
+	if err := p.crew.register(s); err != nil {
+		return 0, err
+	}
+	o := session.Begin(p.crew.tasks, shm.OpPut)
+	defer o.End()
+	for sent < s.len() {
+		end := min(sent+s.chunk, s.len())
+		p.lengths = p.lengths[:0]
+		for place := sent; place < end; place++ {
+			p.lengths = append(p.lengths, s.ends[place]-s.start(place))
+		}
+		p.header = poolworker.AppendChunk(p.header[:0], poolworker.NewTag(s.id, sent), p.token, p.heading, p.lengths)
+		p.parts = s.slice(append(p.parts[:0], p.header), sent, end)
+		o.Carry(p.parts, s.handles)
+		if err := o.Do(ctx); err != nil {
+			return sent, err
+		}
+		sent = end
+	}
+	return sent, nil
+}
+
+// receive reads the result queue if no other call is doing so, and otherwise
+// waits for that one to pass on what is ours.
+func (p *patched) receive(ctx context.Context) error {
+	results := p.crew.results
+	select {
+	case <-ctx.Done():
+		return ctx.Err()
+	case <-p.inbox.arrived:
+		return p.readAll(slices.Values(p.inbox.take()))
+	case results.reader <- struct{}{}:
+	}
+	if mail := p.inbox.take(); len(mail) > 0 {
+		<-results.reader
+		return p.readAll(slices.Values(mail))
+	}
+	o := session.Begin(results.channel, shm.OpGetMany)
+	defer o.End()
+	o.A = poolworker.MaxShipment
+	err := o.Do(ctx)
+	if err == nil {
+		results.forward(o, &p.inbox)
+	}
+	<-results.reader
+	if err != nil {
+		return err
+	}
+	return p.readAll(o.Messages())
+}
+
+// readAll reads the reports that are about this call's shipments.
+func (p *patched) readAll(messages iter.Seq[[]byte]) error {
+	for message := range messages {
+		report := poolworker.ReadReport(message)
+		if i := slices.IndexFunc(p.open, func(s *shipment) bool { return s.id == report.Tag.Shipment() }); i >= 0 {
+			if err := p.read(p.open[i], &report); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (p *patched) forget(*shipment) {}
+
+func (p *patched) close() {
+	if p.token != (session.Handle{}) {
+		_ = session.Free(p.token) // fails only if the node is gone
+	}
+}
+
+// A resultQueue is read by the calls themselves, one at a time.
+type resultQueue struct {
+	crew    *crew
+	channel session.Handle
+	reader  chan struct{} // holds a value while a call is reading
+}
+
+func newResultQueue(c *crew, channel session.Handle) *resultQueue {
+	return &resultQueue{c, channel, make(chan struct{}, 1)}
+}
+
+// forward copies to other calls the reports that are theirs. Those of cancelled
+// calls are dropped.
+func (q *resultQueue) forward(o *session.Op, own *mailbox) {
+	q.crew.mu.Lock()
+	defer q.crew.mu.Unlock()
+	var s *shipment
+	for message := range o.Messages() {
+		if id := poolworker.ReadReport(message).Tag.Shipment(); s == nil || s.id != id {
+			s = q.crew.shipments[id]
+		}
+		if s != nil && s.inbox != own && s.inbox != nil {
+			s.inbox.add(slices.Clone(message))
+		}
+	}
+}
+
+type mailbox struct {
+	arrived  chan struct{}
+	mu       sync.Mutex
+	messages [][]byte
+}
+
+func (m *mailbox) add(message []byte) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.messages = append(m.messages, message)
+	select {
+	case m.arrived <- struct{}{}:
+	default:
+	}
+}
+
+func (m *mailbox) take() [][]byte {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	messages := m.messages
+	m.messages = nil
+	return messages
+}
+
+// buryInQueue gives notice for the chunk that a dead worker took last, which the
+// task queue recorded in the same step as giving it out.
+func (c *crew) buryInQueue(d *death) (taken bool, err error) {
+	o := session.Begin(c.tasks, shm.OpReceipt)
+	defer o.End()
+	o.A = uint64(d.exit.Owner)
+	if err := o.Do(c.ctx); err != nil {
+		return false, err
+	}
+	notice := c.notice(d, poolworker.Tag(o.N))
+	if notice == nil {
+		return false, nil
+	}
+	return true, session.Put(c.ctx, c.results.channel, notice)
+}

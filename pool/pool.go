@@ -1,0 +1,200 @@
+package pool
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"slices"
+	"sync"
+
+	"dragonmp.example/internal/config"
+	"dragonmp.example/internal/session"
+	"dragonmp.example/internal/shm"
+	"dragonmp.example/mp"
+)
+
+// A Pool is a set of worker processes. It is safe for concurrent use, and calls
+// that overlap share its workers. It belongs to the process that made it.
+type Pool struct {
+	poolOptions
+	session *session.Session
+
+	ctx        context.Context // ends, with the reason, when the pool is terminated
+	halt       context.CancelCauseFunc
+	stopParent func() bool
+	closing    chan struct{}
+	calls      sync.WaitGroup
+	async      asyncQueue
+
+	mu     sync.Mutex
+	closed bool
+	crews  map[string]*crew // by executable
+}
+
+var (
+	errClosed     = fmt.Errorf("the pool is %w", mp.ErrClosed)
+	errTerminated = fmt.Errorf("%w: it was terminated", errClosed)
+)
+
+// New starts a pool's workers and waits until they are ready. When ctx ends, the
+// pool is terminated.
+func New(ctx context.Context, opts ...Option) (*Pool, error) {
+	p, err := newPool(ctx, opts)
+	if err != nil {
+		return nil, wrap("New", err)
+	}
+	executable := ""
+	if p.initializer != nil {
+		executable = p.initializer.executable
+	}
+	if _, err := p.crewFor(ctx, executable); err != nil {
+		return nil, wrap("New", errors.Join(err, p.Terminate()))
+	}
+	return p, nil
+}
+
+func newPool(ctx context.Context, opts []Option) (p *Pool, err error) {
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
+	p = &Pool{closing: make(chan struct{}), crews: map[string]*crew{}}
+	for _, opt := range opts {
+		if opt.apply == nil {
+			continue
+		}
+		if err := opt.apply(&p.poolOptions); err != nil {
+			return nil, err
+		}
+	}
+	if p.strategy == nil {
+		s, err := config.BasePool(os.Getenv)
+		if err != nil {
+			return nil, err
+		}
+		p.strategy = new(Strategy(s))
+	}
+	if p.session, err = session.Get(); err != nil {
+		return nil, err
+	}
+	if p.workers == 0 {
+		p.workers = p.session.Nodes[0].CPUs
+	}
+	if p.workers > shm.MaxProcesses {
+		return nil, fmt.Errorf("Workers(%d): a node holds at most %d processes of one job", p.workers, shm.MaxProcesses)
+	}
+	p.ctx, p.halt = context.WithCancelCause(context.Background())
+	p.stopParent = context.AfterFunc(ctx, func() {
+		p.halt(fmt.Errorf("%w: its context ended: %w", errClosed, ctx.Err()))
+	})
+	return p, nil
+}
+
+func wrap(call string, err error) error {
+	if _, isItem := err.(*TaskError); err == nil || isItem { //nolint:errorlint // one that is wrapped already names its call
+		return err
+	}
+	return fmt.Errorf("pool: %s: %w", call, err)
+}
+
+// Strategy returns the pool's strategy.
+func (p *Pool) Strategy() Strategy { return *p.strategy }
+
+// Workers returns the number of workers.
+func (p *Pool) Workers() int { return p.workers }
+
+// enter admits a call, which must then call p.calls.Done.
+func (p *Pool) enter() error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.ctx.Err() != nil {
+		return context.Cause(p.ctx)
+	}
+	if p.closed {
+		return errClosed
+	}
+	p.calls.Add(1)
+	return nil
+}
+
+// crewFor returns the workers that run a program, once they are ready.
+func (p *Pool) crewFor(ctx context.Context, executable string) (*crew, error) {
+	p.mu.Lock()
+	c := p.crews[executable]
+	if p.ctx.Err() != nil {
+		p.mu.Unlock()
+		return nil, context.Cause(p.ctx)
+	}
+	if c == nil || c.failedToStart() {
+		c = startCrew(p, executable)
+		p.crews[executable] = c
+	}
+	p.mu.Unlock()
+	if c.isReady.Load() {
+		return c, nil
+	}
+	select {
+	case <-c.ready:
+		return c, nil
+	case <-c.gone:
+		return nil, context.Cause(c.ctx)
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+}
+
+// Close refuses new calls, waits for those under way, and then stops the workers
+// and waits for them. If the context of [New] ends first, it terminates the pool
+// and returns that context's error. Closing again does nothing.
+//
+// An IMap under way is allowed to finish, unless it stands still for a second with
+// nothing running, because of its input or its consumer. Then it ends with
+// [mp.ErrClosed].
+func (p *Pool) Close() error {
+	p.mu.Lock()
+	if !p.closed {
+		p.closed = true
+		close(p.closing)
+	}
+	p.mu.Unlock()
+	p.calls.Wait()
+	var errs []error
+	for _, c := range p.allCrews() {
+		errs = append(errs, c.dismiss())
+	}
+	p.halt(errClosed)
+	p.stopParent()
+	if cause := context.Cause(p.ctx); cause != errClosed && cause != errTerminated { //nolint:errorlint // every cause wraps errClosed
+		errs = append(errs, cause)
+	}
+	return wrap("Close", errors.Join(errs...))
+}
+
+// Terminate kills the workers and waits for them. Calls under way return
+// [mp.ErrClosed].
+func (p *Pool) Terminate() error {
+	p.halt(errTerminated)
+	p.stopParent()
+	for _, c := range p.allCrews() {
+		<-c.gone
+	}
+	return nil
+}
+
+func (p *Pool) allCrews() []*crew {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return slices.Collect(maps.Values(p.crews))
+}
+
+// A TaskError is the failure of one item.
+type TaskError struct {
+	Index int // in the call's input
+	Err   error
+}
+
+func (e *TaskError) Error() string { return fmt.Sprintf("pool: item %d: %v", e.Index, e.Err) }
+
+// Unwrap returns e.Err.
+func (e *TaskError) Unwrap() error { return e.Err }

@@ -1,0 +1,116 @@
+package pool
+
+import (
+	"sync"
+	"time"
+
+	"dragonmp.example/internal/codec"
+	"dragonmp.example/internal/session"
+)
+
+// A shipment is a run of a call's items, encoded, that are sent together: one
+// batch under NATIVE, and one or more chunks under PATCHED.
+type shipment struct {
+	label
+	first   int // the index of its first item in the call
+	items   codec.Buffer
+	ends    []int            // where each item ends
+	handles []session.Handle // those in the items
+	err     error            // its only item failed before it could be sent
+	retried int
+
+	finished []bool
+	left     int
+	computed time.Duration
+	sentAt   time.Time // only in a call that wants each result promptly
+	collect  *session.Op
+
+	deaths []*death // guarded by crew.mu
+}
+
+// A label is what supervisors need to know of a shipment.
+type label struct {
+	id      uint64
+	batch   session.Handle // under NATIVE
+	tickets session.Handle // the channel that gets the batch's ticket
+	chunk   int            // how many items a worker takes at once
+	inbox   *mailbox       // under PATCHED
+}
+
+var idleShipments = sync.Pool{New: func() any { return new(shipment) }}
+
+func newShipment(first int) *shipment {
+	s := idleShipments.Get().(*shipment)
+	s.first = first
+	return s
+}
+
+// failedShipment stands for an item that cannot be sent.
+func failedShipment(index int, err error) *shipment {
+	s := newShipment(index)
+	s.err = err
+	s.endItem()
+	return s
+}
+
+func (s *shipment) recycle() {
+	if s.items.Len() > batchBytes {
+		return
+	}
+	s.items.Reset()
+	*s = shipment{items: s.items, ends: s.ends[:0], finished: s.finished[:0]}
+	idleShipments.Put(s)
+}
+
+func (s *shipment) len() int { return len(s.ends) }
+
+func (s *shipment) endItem() {
+	s.ends, s.finished = append(s.ends, s.items.Len()), append(s.finished, false)
+	s.left++
+}
+
+// addCopy appends an item that does not refer to the caller's memory.
+func (s *shipment) addCopy(parts [][]byte, handles []session.Handle) {
+	for _, p := range parts {
+		s.items.Raw(p)
+	}
+	s.handles = append(s.handles, handles...)
+	s.endItem()
+}
+
+// finish marks an item, and reports false if it already was.
+func (s *shipment) finish(place int) bool {
+	if s.finished[place] {
+		return false
+	}
+	s.finished[place] = true
+	s.left--
+	return true
+}
+
+func (s *shipment) start(place int) int {
+	if place == 0 {
+		return 0
+	}
+	return s.ends[place-1]
+}
+
+// slice appends to dst the bytes of the items from first up to end.
+func (s *shipment) slice(dst [][]byte, first, end int) [][]byte {
+	from, to := s.start(first), s.ends[end-1]
+	for _, p := range s.items.Parts() {
+		if from < len(p) && to > 0 {
+			dst = append(dst, p[max(from, 0):min(to, len(p))])
+		}
+		from, to = from-len(p), to-len(p)
+	}
+	return dst
+}
+
+// extract copies one item into a shipment of its own.
+func (s *shipment) extract(place int) *shipment {
+	single := newShipment(s.first + place)
+	single.addCopy(s.slice(nil, place, place+1), s.handles)
+	single.retried, single.tickets = s.retried, s.tickets
+	return single
+}

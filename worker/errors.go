@@ -1,0 +1,45 @@
+package worker
+
+import (
+	"fmt"
+
+	"dragonmp.example/internal/task"
+)
+
+// RegisterError makes [errors.Is] find err in the errors of functions that ran
+// in other processes, and returns err:
+//
+//	var ErrNoSolution = worker.RegisterError("ErrNoSolution", errors.New("no solution"))
+//
+// Every error keeps its message without this, and the common sentinels of the
+// standard library and of package mp are already registered. Like [Register], it
+// must be called before [Init], and it panics if the name is empty or taken.
+func RegisterError(name string, err error) error {
+	if failure := task.RegisterSentinel(name, err); failure != nil {
+		panic(fmt.Sprintf("worker: RegisterError(%q): %v", name, failure))
+	}
+	return err
+}
+
+// RegisterErrorType makes [errors.As] find an E, with its fields, in the errors
+// of functions that ran in other processes. Call it in an init function. It
+// panics if the name is empty or taken, or if E cannot cross a process boundary.
+func RegisterErrorType[E error](name string) {
+	if err := task.RegisterErrorType[E](name); err != nil {
+		panic(fmt.Sprintf("worker: RegisterErrorType(%q): %v", name, err))
+	}
+}
+
+// A PanicError is the error of a function that panicked. A panic in a goroutine
+// that the function started ends the process instead, as it does in any program.
+type PanicError struct {
+	Value string // the panic's value, as fmt prints it
+	Stack string // of the goroutine that panicked
+}
+
+func (e *PanicError) Error() string { return "panic: " + e.Value + "\n\n" + e.Stack }
+
+func init() {
+	task.NewPanic = func(thrown any, stack string) error { return &PanicError{fmt.Sprint(thrown), stack} }
+	RegisterErrorType[*PanicError]("worker.PanicError")
+}

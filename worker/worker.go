@@ -1,0 +1,106 @@
+// Package worker declares the functions that other processes run.
+//
+// Go cannot fork, so a child process is a fresh run of the same program. Two
+// things make that work. Each function is given a name by [Register], in a
+// package-level variable, so that the child has it too. And main begins with
+// [Init], which in a child runs the function instead of the rest of main:
+//
+//	var square = worker.Register("square", func(ctx context.Context, x int) (int, error) {
+//		return x * x, nil
+//	})
+//
+//	func main() {
+//		worker.Init()
+//		...
+//	}
+//
+// A child gets its parent's arguments, environment and folder, so flags that are
+// parsed before Init have their values there. It has no stdin, and Ctrl-C does
+// not reach it. It does not see what its parent has since put in variables.
+package worker
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+
+	"dragonmp.example/internal/session"
+	"dragonmp.example/internal/task"
+
+	// Any program that calls Init can serve a pool.
+	_ "dragonmp.example/internal/poolworker"
+)
+
+// Init must be called at the start of main, or of TestMain, before any use of
+// packages mp and pool. In the job's first process it returns at once. In a child
+// it runs what the child was started for, and never returns.
+func Init() {
+	if session.Enable() {
+		task.Serve()
+	}
+}
+
+// A Func is a function that another process can run, with argument type A and
+// result type R.
+type Func[A, R any] task.Func[A, R]
+
+// Register names fn, so that a child can find it. It must be called before
+// [Init], in every run of the program: assign it to a package-level variable, or,
+// for a function that refers to its own Func, call it in an init function.
+//
+// It panics if the name is empty or taken, or if A or R cannot cross a process
+// boundary whole.
+func Register[A, R any](name string, fn func(context.Context, A) (R, error)) *Func[A, R] {
+	f, err := task.Register(name, fn)
+	if err != nil {
+		panic(fmt.Sprintf("worker: Register(%q): %v", name, err))
+	}
+	return (*Func[A, R])(f)
+}
+
+// External refers to a function that another program registers. That program
+// must call [Init]; it may be reached through a script. An executable with no
+// slash in its name is looked for beside the running program, and then in PATH.
+//
+// The two programs' types need not have the same names, only the same shapes,
+// which are compared when the function is first run. External panics as
+// [Register] does.
+func External[A, R any](executable, name string) *Func[A, R] {
+	f, err := task.Declare[A, R](executable, name)
+	if err == nil && executable == "" {
+		err = errors.New("the executable is empty")
+	}
+	if err != nil {
+		panic(fmt.Sprintf("worker: External(%q, %q): %v", executable, name, err))
+	}
+	return (*Func[A, R])(f)
+}
+
+// Info describes a process.
+type Info struct {
+	Node    int // 0 is the node of the job's first process
+	Host    string
+	Devices []string // leased to this process, such as "nvidia1"
+
+	PID  int
+	Name string // empty in the job's first process
+
+	// The process that started this one. The first process has a ParentPID of 0.
+	ParentPID  int
+	ParentName string
+}
+
+// Self describes the calling process.
+func Self() Info {
+	info := Info{PID: os.Getpid()}
+	s := session.Current()
+	if s == nil {
+		info.Host, _ = os.Hostname()
+		return info
+	}
+	info.Node = int(s.Self.Node())
+	info.Host = s.Nodes[info.Node].Host
+	info.Name, info.ParentPID, info.ParentName = s.Assignment.Name, s.Assignment.ParentPID, s.Assignment.ParentName
+	return info
+}

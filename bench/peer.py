@@ -1,0 +1,120 @@
+"""The benchmark's cases on Python's multiprocessing.
+
+Usage: peer.py CASE COUNT. Prints the nanoseconds that COUNT operations took.
+Processes are forked, which is the quickest way, except in the spawn case.
+"""
+
+from __future__ import annotations
+
+import array
+import multiprocessing
+import sys
+from collections.abc import Callable
+from time import perf_counter_ns
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from multiprocessing.queues import Queue
+
+fork = multiprocessing.get_context("fork")
+
+
+def expect(got: object, want: object) -> None:
+    if got != want:
+        raise SystemExit(f"wrong result: got {got!r}, want {want!r}")
+
+
+def timed(count: int, operation: Callable[[int], None]) -> int:
+    operation(0)
+    began = perf_counter_ns()
+    for i in range(count):
+        operation(i)
+    return perf_counter_ns() - began
+
+
+def echo(source: Queue[bytes], sink: Queue[bytes]) -> None:
+    while message := source.get():
+        sink.put(message)
+
+
+def queue_round_trip(count: int) -> int:
+    there: Queue[bytes] = fork.Queue()
+    back: Queue[bytes] = fork.Queue()
+    child = fork.Process(target=echo, args=(there, back))
+    child.start()
+    message = bytes(range(64))
+
+    def exchange(_: int) -> None:
+        there.put(message)
+        expect(back.get(), message)
+
+    elapsed = timed(count, exchange)
+    there.put(b"")
+    child.join()
+    return elapsed
+
+
+def produce(data: Queue[Any], begin: Queue[None], message: object, count: int) -> None:
+    data.put(message)
+    begin.get()
+    for _ in range(count):
+        data.put(message)
+
+
+def one_way(message: bytes | array.array[float], count: int) -> int:
+    data: Queue[Any] = fork.Queue()
+    begin: Queue[None] = fork.Queue()
+    child = fork.Process(target=produce, args=(data, begin, message, count))
+    child.start()
+    data.get()
+    began = perf_counter_ns()
+    begin.put(None)
+    for _ in range(count):
+        expect(data.get()[-1], message[-1])
+    elapsed = perf_counter_ns() - began
+    child.join()
+    return elapsed
+
+
+def increment(x: int) -> int:
+    return x + 1
+
+
+def map_trivial(count: int, chunk_size: int | None) -> int:
+    items = list(range(count))
+    with fork.Pool(2) as pool:
+        pool.map(increment, range(4), 1)
+        began = perf_counter_ns()
+        results = pool.map(increment, items, chunk_size)
+        elapsed = perf_counter_ns() - began
+    expect(results, list(range(1, count + 1)))
+    return elapsed
+
+
+def apply(count: int) -> int:
+    with fork.Pool(2) as pool:
+        return timed(count, lambda i: expect(pool.apply(increment, (i,)), i + 1))
+
+
+def spawn(count: int) -> int:
+    def start_and_wait(i: int) -> None:
+        child = multiprocessing.get_context("spawn").Process(target=increment, args=(i,))
+        child.start()
+        child.join()
+        expect(child.exitcode, 0)
+
+    return timed(count, start_and_wait)
+
+
+CASES: dict[str, Callable[[int], int]] = {
+    "queue_round_trip": queue_round_trip,
+    "queue_small": lambda n: one_way(bytes(range(64)), n),
+    "queue_bytes": lambda n: one_way(bytes(range(256)) * 4096, n),
+    "queue_floats": lambda n: one_way(array.array("d", range(1 << 17)), n),
+    "map_chunk_1": lambda n: map_trivial(n, 1),
+    "apply": apply,
+    "spawn": spawn,
+}
+
+if __name__ == "__main__":
+    print(CASES[sys.argv[1]](int(sys.argv[2])))

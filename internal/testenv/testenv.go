@@ -1,0 +1,152 @@
+// Package testenv holds what the tests of several packages share.
+package testenv
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime/debug"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+	"go.uber.org/goleak"
+
+	"dragonmp.example/internal/control"
+	"dragonmp.example/worker"
+)
+
+// Watchdog is the only limit that tests put on time. It ends a hang.
+const Watchdog = 2 * time.Minute
+
+const envProgram = "DRAGONMP_TEST_PROGRAM"
+
+var (
+	programs = map[string]func(context.Context) error{}
+	binaries sync.Map // of func() (string, error), by package
+	binDir   = sync.OnceValues(func() (string, error) { return os.MkdirTemp("", "dragonmp-test-bin") })
+)
+
+// Main is a package's TestMain.
+func Main(m *testing.M) {
+	worker.Init()
+	if name := os.Getenv(envProgram); name != "" {
+		if err := programs[name](context.Background()); err != nil {
+			fmt.Fprintln(os.Stderr, err)
+			os.Exit(1)
+		}
+		os.Exit(0)
+	}
+	goleak.VerifyTestMain(m, goleak.Cleanup(func(code int) {
+		if dir, err := binDir(); err == nil {
+			_ = os.RemoveAll(dir)
+		}
+		os.Exit(code)
+	}))
+}
+
+// Context ends with the test, or at the [Watchdog].
+func Context(t testing.TB) context.Context {
+	ctx, cancel := context.WithTimeout(context.Background(), Watchdog)
+	t.Cleanup(cancel)
+	return ctx
+}
+
+// A Program is a main function inside the test binary, for tests that need a job
+// of their own: to kill its first process, or to give it other settings.
+type Program string
+
+// NewProgram declares a Program. Assign it to a package-level variable. If main
+// returns an error, the program prints it and exits with code 1.
+func NewProgram(name string, main func(context.Context) error) Program {
+	programs[name] = main
+	return Program(name)
+}
+
+// Command returns a command that runs the program as the first process of a new
+// job, with extra environment variables.
+func (p Program) Command(t testing.TB, env ...string) *exec.Cmd {
+	self, err := os.Executable()
+	require.NoError(t, err)
+	cmd := Command(t, self)
+	cmd.Env = append(append(cmd.Env, envProgram+"="+string(p)), env...)
+	return cmd
+}
+
+// Command is exec.Command outside the test's own job, and without its settings.
+func Command(t testing.TB, name string, args ...string) *exec.Cmd {
+	cmd := exec.CommandContext(Context(t), name, args...)
+	cmd.Env = append(slices.DeleteFunc(os.Environ(), func(v string) bool {
+		return strings.HasPrefix(v, control.EnvAddress+"=") || strings.HasPrefix(v, "DRAGON_")
+	}), "GORACE=atexit_sleep_ms=0")
+	cmd.WaitDelay = Watchdog
+	return cmd
+}
+
+// Build compiles a main package, once, with the test's own build tags and without
+// cgo, and returns the binary's path. All binaries share one folder.
+func Build(t testing.TB, pkg string) string {
+	build, _ := binaries.LoadOrStore(pkg, sync.OnceValues(func() (string, error) {
+		dir, err := binDir()
+		if err != nil {
+			return "", err
+		}
+		path := filepath.Join(dir, filepath.Base(pkg))
+		cmd := exec.Command("go", "build", "-tags", Tags(), "-o", path, pkg)
+		cmd.Env = append(os.Environ(), "CGO_ENABLED=0")
+		if out, err := cmd.CombinedOutput(); err != nil {
+			return "", fmt.Errorf("%w: %s", err, out)
+		}
+		return path, nil
+	}))
+	path, err := build.(func() (string, error))()
+	require.NoError(t, err)
+	return path
+}
+
+// Tags returns the build tags of the test binary.
+func Tags() string {
+	if info, ok := debug.ReadBuildInfo(); ok {
+		for _, s := range info.Settings {
+			if s.Key == "-tags" {
+				return s.Value
+			}
+		}
+	}
+	return ""
+}
+
+// Eventually waits for something that gives no other sign.
+func Eventually(t testing.TB, what string, happened func() bool) {
+	t.Helper()
+	for deadline := time.Now().Add(Watchdog); !happened(); time.Sleep(time.Millisecond) {
+		require.True(t, time.Now().Before(deadline), "still waiting for %s", what)
+	}
+}
+
+// Gone reports whether a process has ended. A zombie has: whether it is reaped
+// is up to the machine's init.
+func Gone(pid int) bool {
+	if errors.Is(syscall.Kill(pid, 0), syscall.ESRCH) {
+		return true
+	}
+	stat, _ := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/stat")
+	return bytes.Contains(stat, []byte(") Z "))
+}
+
+// AwaitGone waits for processes to end.
+func AwaitGone(t testing.TB, pids ...int) {
+	t.Helper()
+	for _, pid := range pids {
+		Eventually(t, fmt.Sprintf("process %d to end", pid), func() bool { return Gone(pid) })
+	}
+}

@@ -67,6 +67,11 @@ func (n *Node) appendRecord(c *Call, o object, data [][]byte) (uint64, error) {
 		tail = n.get(o.at(channelTail))
 	}
 
+	// A receiver has read these lines since they were last written, and the commit
+	// would have to wait for each.
+	for ahead := uint64(0); ahead < min(s.size(), 256); ahead += 64 {
+		prefetch(n.address(tail) + uintptr(512+ahead))
+	}
 	// Old payload where the next stamp goes could pass for one.
 	n.put(tail+s.size(), 0)
 	if c.staged == 0 {

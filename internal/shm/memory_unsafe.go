@@ -47,7 +47,7 @@ func (m *memory) gather(at uint64, parts [][]byte) {
 	}
 }
 
-// address is for the futex calls. The mapping never moves.
+// address is for system calls and prefetching. The mapping never moves.
 func (m *memory) address(at uint64) uintptr { return uintptr(unsafe.Pointer(&m.words[at/8])) }
 
 func sizeOf(parts [][]byte) (size uint64) {

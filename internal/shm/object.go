@@ -68,8 +68,9 @@ const (
 	objectChanged = 64 // a signal: there is something to take
 	objectDrained = 80 // a signal: something was taken
 
-	objectDue   = 96  // the number of a batch's last result that is due
-	objectEager = 104 // all of a batch's results are due
+	objectDue     = 96  // the number of a batch's last result that is due
+	objectEager   = 104 // all of a batch's results are due
+	objectStalled = 112 // a hint: where a channel's receivers were when a sender stopped waiting for them
 
 	objectLatch    = 128 // guards everything but a channel's sending end
 	objectState    = 152 // 12 words, whose meaning depends on the kind

@@ -10,6 +10,9 @@ import (
 // ctx's error, c had no effect. With c.NoWait it returns [ErrWouldBlock] where it
 // would wait for the object to become ready.
 func (n *Node) Do(ctx context.Context, c *Call) error {
+	if c.Op == OpPut {
+		n.letReceiverCatchUp(ctx, c)
+	}
 	if err := ctx.Err(); err != nil {
 		return err
 	}

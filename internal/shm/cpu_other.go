@@ -3,3 +3,5 @@
 package shm
 
 func pause() {}
+
+func prefetch(uintptr) {}

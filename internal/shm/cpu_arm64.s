@@ -4,3 +4,8 @@
 TEXT ·pause(SB), NOSPLIT, $0-0
 	ISB $15
 	RET
+
+TEXT ·prefetch(SB), NOSPLIT, $0-8
+	MOVD address+0(FP), R0
+	PRFM (R0), PSTL1KEEP
+	RET

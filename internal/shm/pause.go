@@ -1,6 +1,0 @@
-//go:build amd64 || arm64
-
-package shm
-
-// pause tells the CPU that this is a spin loop.
-func pause()

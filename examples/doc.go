@@ -1,0 +1,2 @@
+// Package examples has one runnable program in each folder, and their tests.
+package examples

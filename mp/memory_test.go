@@ -1,0 +1,119 @@
+package mp_test
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"runtime"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"dragonmp.example/internal/session"
+	"dragonmp.example/internal/testenv"
+	"dragonmp.example/mp"
+	"dragonmp.example/worker"
+)
+
+const smallPool = "DRAGON_DEFAULT_SEG_SZ=4M"
+
+var inflate = worker.Register("inflate", func(_ context.Context, size int) ([]byte, error) { return make([]byte, size), nil })
+
+func TestPayloadLargerThanTheMemoryPool(t *testing.T) {
+	inOwnJob(t, func(ctx context.Context) {
+		huge, q, v := make([]byte, 5<<20), newQueue[[]byte](t, mp.Capacity(1)), newValue(t, []byte("old"))
+		put(t, q, []byte("full")) // so that a Put which waited for room would hang
+		for call, err := range map[string]error{
+			"Put":      q.Put(ctx, huge),
+			"Store":    v.Store(ctx, huge),
+			"Update":   errorOf(v.Update(ctx, func([]byte) []byte { return huge })),
+			"NewValue": errorOf(mp.NewValue(ctx, huge)),
+			"argument": errorOf(mp.Start(ctx, echo, huge)),
+			"result":   errorOf(start(t, inflate, len(huge)).Wait(ctx)),
+		} {
+			assert.ErrorIs(t, err, mp.ErrOutOfMemory, call)
+			assert.ErrorContains(t, err, "DRAGON_DEFAULT_SEG_SZ", call)
+		}
+		assert.Equal(t, "full", string(get(t, q)))
+		put(t, q, huge[:3<<20])
+		assert.Equal(t, 3<<20, len(get(t, q)))
+		assert.Equal(t, "old", string(load(t, v)))
+		assert.NoError(t, v.Store(ctx, nil))
+	}, smallPool)
+}
+
+// exhaust leaves no room in the memory pool for even a small object.
+var exhaust = worker.Register("exhaust", func(ctx context.Context, q *mp.Queue[[]byte]) (none, error) {
+	for q.Put(ctx, make([]byte, 5000)) == nil {
+	}
+	for {
+		if _, err := mp.NewValue(ctx, make([]byte, 64)); err != nil {
+			return none{}, err
+		}
+	}
+})
+
+func TestFullMemoryPoolStopsNoProcess(t *testing.T) {
+	inOwnJob(t, func(ctx context.Context) {
+		q, ready := newQueue[[]byte](t), newQueue[int](t)
+		bystander := start(t, stubborn, ready)
+		get(t, ready)
+
+		_, err := start(t, exhaust, q).Wait(ctx)
+		assert.ErrorIs(t, err, mp.ErrOutOfMemory)
+		kill(t, bystander)
+		assert.Equal(t, 3, death(t, shell(t, "echo why >&2; exit 3", mp.Stderr(io.Discard))).Code)
+
+		assert.NotEmpty(t, drain(t, q))
+		put(t, q, make([]byte, 1<<20))
+	}, smallPool)
+}
+
+func TestMemoryReturnsAfterDeathsAndFrees(t *testing.T) {
+	inOwnJob(t, func(ctx context.Context) {
+		must(mp.Nodes(ctx))
+		usage := session.Current().Node.Usage
+		before := usage()
+
+		job := production{Queue: newQueue[numbered](t), Acknowledged: newValue(t, 0), Count: 200, Sizes: []int{10, 4000, 1 << 18}}
+		h := holding{newLock(t), newValue(t, 0), newQueue[int](t)}
+		producer, consumer := start(t, produce, job), start(t, consume, job)
+		holder, updater := start(t, holdLock, h, mp.Stdout(io.Discard)), start(t, hangInUpdate, h)
+		testenv.Eventually(t, "a message", func() bool { return load(t, job.Acknowledged) > 0 })
+		require.NoError(t, producer.Kill())
+		_, _ = producer.Wait(ctx) // it may have finished
+		kill(t, consumer)
+		get(t, h.Ready)
+		get(t, h.Ready)
+		kill(t, holder)
+		kill(t, updater)
+		put(t, job.Queue, job.message(2))
+		require.Greater(t, usage().UserBytes, before.UserBytes)
+
+		// These leave nothing to free.
+		require.Error(t, errorOf(mp.Start(ctx, echo, make([]byte, 1<<20), mp.Dir("/no/such/folder"))))
+		must(must(mp.Start(ctx, echo, make([]byte, 100_000))).Wait(ctx))
+		early := start(t, echo, make([]byte, 1<<20))
+		require.NoError(t, early.Kill())
+		_, _ = early.Wait(ctx)
+
+		for _, object := range []interface{ Free() error }{
+			job.Queue, job.Acknowledged, h.Lock, h.Value, h.Ready, producer, consumer, holder, updater, early,
+		} {
+			require.NoError(t, object.Free())
+		}
+		testenv.Eventually(t, fmt.Sprintf("usage to go from %+v to %+v", usage(), before), func() bool {
+			runtime.GC()
+			return usage() == before
+		})
+	})
+}
+
+func TestLargeResultIsReleasedOnceRead(t *testing.T) {
+	inOwnJob(t, func(context.Context) {
+		for range 3 { // start keeps each process reachable
+			assert.Equal(t, 3<<20, len(run(t, inflate, 3<<20)))
+		}
+	}, smallPool)
+}

@@ -1,0 +1,198 @@
+package shm
+
+import (
+	"bytes"
+	"encoding/binary"
+	"slices"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+	"pgregory.net/rapid"
+)
+
+var messageSizes = rapid.OneOf(
+	rapid.IntRange(0, 40),
+	rapid.IntRange(firstSegment-24, firstSegment+8),
+	rapid.IntRange(inlineLimit-9, inlineLimit+9),
+	rapid.IntRange(0, 2*largestSegment),
+)
+
+type modelMessage struct {
+	data          []byte
+	number, place uint64
+}
+
+type channelModel struct {
+	*rig
+	id       ID
+	flags    Flags
+	limit    int
+	closed   bool
+	sent     uint64
+	waiting  []modelMessage
+	taken    []modelMessage
+	receipts map[Owner]uint64
+}
+
+func (m *channelModel) anyone(t *rapid.T) *process {
+	return m.processes[rapid.IntRange(0, len(m.processes)-1).Draw(t, "process")]
+}
+
+func (m *channelModel) put(t *rapid.T) {
+	size := messageSizes.Draw(t, "size")
+	if m.flags&Receipts != 0 {
+		size = max(size, 8)
+	}
+	for range rapid.IntRange(1, 8).Draw(t, "copies") {
+		data := fill(byte(m.sent%255+1), size)
+		switch res := m.anyone(t).try(with(OpPut, m.id, data)); {
+		case m.closed:
+			require.ErrorIs(t, res.err, ErrClosed)
+		case m.limit != 0 && len(m.waiting) == m.limit:
+			require.ErrorIs(t, res.err, ErrWouldBlock)
+		default:
+			require.NoError(t, res.err)
+			m.sent++
+			require.Equal(t, m.sent, res.n)
+			require.Equal(t, m.flags&Rendezvous != 0, res.m != 0)
+			m.waiting = append(m.waiting, modelMessage{data, res.n, res.m})
+		}
+	}
+}
+
+func (m *channelModel) receive(t *rapid.T, op Op, most int) {
+	p := m.anyone(t)
+	res := p.try(Call{Op: op, Object: m.id, A: uint64(most)})
+	if len(m.waiting) == 0 {
+		require.ErrorIs(t, res.err, map[bool]error{true: ErrClosed, false: ErrWouldBlock}[m.closed])
+		return
+	}
+	require.NoError(t, res.err)
+	got := [][]byte{res.out}
+	if op == OpGetMany {
+		got = res.messages()
+	}
+	require.True(t, len(got) >= 1 && len(got) <= min(most, len(m.waiting)), "took %d", len(got))
+	for _, data := range got {
+		require.True(t, bytes.Equal(m.waiting[0].data, data), "got %q for %q", label(data), label(m.waiting[0].data))
+		m.taken, m.waiting = append(m.taken, m.waiting[0]), m.waiting[1:]
+		if m.flags&Receipts != 0 {
+			m.receipts[p.self] = binary.LittleEndian.Uint64(data)
+		}
+	}
+}
+
+func (m *channelModel) withdraw(t *rapid.T) {
+	all := slices.Concat(m.waiting, m.taken)
+	if m.flags&Rendezvous == 0 || len(all) == 0 {
+		return
+	}
+	i := rapid.IntRange(0, len(all)-1).Draw(t, "message")
+	awaited := m.agent.try(Call{Op: OpAwaitTaken, Object: m.id, A: all[i].number})
+	withdrawn := m.agent.must(Call{Op: OpWithdraw, Object: m.id, A: all[i].number, B: all[i].place})
+	if i < len(m.waiting) {
+		require.ErrorIs(t, awaited.err, ErrWouldBlock)
+		require.NotZero(t, withdrawn.n)
+		m.waiting = slices.Delete(m.waiting, i, i+1)
+	} else {
+		require.NoError(t, awaited.err)
+		require.Zero(t, withdrawn.n)
+	}
+}
+
+func TestChannelAgainstModel(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		m := &channelModel{
+			rig:      newRig(t, 256<<20),
+			flags:    rapid.SampledFrom([]Flags{0, Receipts, Rendezvous, Receipts | Rendezvous}).Draw(t, "flags"),
+			limit:    rapid.SampledFrom([]int{0, 1, 3, 20}).Draw(t, "limit"),
+			receipts: map[Owner]uint64{},
+		}
+		for range 5 { // more than a new ledger holds
+			m.attach()
+		}
+		m.id = m.agent.create(Spec{Kind: KindChannel, Flags: m.flags}, uint64(m.limit))
+		for range 120 {
+			switch action := rapid.IntRange(0, 9).Draw(t, "action"); action {
+			case 0, 1, 2:
+				m.put(t)
+			case 3, 4:
+				m.receive(t, OpGet, 1)
+			case 5, 6:
+				m.receive(t, OpGetMany, rapid.IntRange(1, 30).Draw(t, "most"))
+			case 7:
+				m.withdraw(t)
+			case 8:
+				owner := m.anyone(t).self
+				require.Equal(t, m.receipts[owner], m.agent.must(Call{Op: OpReceipt, Object: m.id, A: uint64(owner)}).n)
+				delete(m.receipts, owner)
+			case 9:
+				if m.sent > 60 {
+					m.agent.must(on(OpClose, m.id))
+					m.closed = true
+				}
+			}
+			m.check()
+		}
+		m.agent.must(on(OpFree, m.id))
+		m.requireEmpty()
+	})
+}
+
+func TestFullChannelLosesNothingAndRecovers(t *testing.T) {
+	for _, size := range []int{100, inlineLimit + 1} {
+		r := newRig(t, 200<<10)
+		p := r.agent
+		id := p.create(Spec{Kind: KindChannel, Flags: Receipts}, 0)
+		for range 2 {
+			sent := 0
+			for ; ; sent++ {
+				if err := p.try(with(OpPut, id, fill(byte(sent), size))).err; err != nil {
+					require.ErrorIs(t, err, ErrOutOfMemory)
+					break
+				}
+			}
+			require.Greater(t, sent, 10)
+			r.check()
+			for i := range sent {
+				require.Equal(t, fill(byte(i), size), p.must(on(OpGet, id)).out)
+			}
+			require.ErrorIs(t, p.try(on(OpGet, id)).err, ErrWouldBlock)
+		}
+	}
+}
+
+func TestRecordNumbersWrapAround(t *testing.T) {
+	r := newRig(t, 1<<20)
+	p := r.agent
+	id := p.create(Spec{Kind: KindChannel}, 2)
+	for _, field := range []uint64{channelSent, channelTaken, channelGone, channelSeenGone} {
+		p.put(objectAt(uint64(id.Index)).at(field), numberMask-3)
+	}
+	for i := range 4 {
+		p.send(id, fill('a', i), fill('b', i))
+		r.check()
+		require.Len(t, p.must(Call{Op: OpGetMany, Object: id, A: 9}).ends, 2)
+	}
+}
+
+func TestBlockedSenderTakesNoMemory(t *testing.T) {
+	p := newRig(t, 1<<20).agent
+	id := p.create(Spec{Kind: KindChannel}, 1)
+	p.send(id, nil)
+	before := p.Usage()
+	sender := p.start(with(OpPut, id, fill('a', 100<<10)))
+	require.Equal(t, before, p.Usage())
+	require.ErrorIs(t, p.try(with(OpPut, id, fill('b', 2<<20))).err, ErrOutOfMemory, "it could never fit")
+	p.must(on(OpGet, id))
+	require.NoError(t, sender.woken().err)
+}
+
+func TestWithdrawnMessagesDoNotPileUp(t *testing.T) {
+	p := newRig(t, 256<<10).agent
+	id := p.create(Spec{Kind: KindChannel, Flags: Rendezvous}, 1)
+	for range 500 {
+		sent := p.must(with(OpPut, id, fill('a', inlineLimit)))
+		require.NotZero(t, p.must(Call{Op: OpWithdraw, Object: id, A: sent.n, B: sent.m}).n)
+	}
+}

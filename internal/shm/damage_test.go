@@ -1,0 +1,93 @@
+package shm
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+)
+
+// scribble overwrites one of words with noise, or with something plausible.
+func scribble(random *rand.Rand, n *Node, words []uint64) {
+	pick := func() uint64 { return words[random.IntN(len(words))] }
+	at := pick()
+	n.put(at, []uint64{
+		0, ^uint64(0), random.Uint64(), random.Uint64N(300),
+		n.get(at) ^ 1<<random.IntN(64), n.get(pick()), pick(),
+		uint64(newStamp(recordJump, 0, pick()&^(granule-1))),
+	}[random.IntN(8)])
+}
+
+// wordsOf lists a channel's header, and the words of its blocks that are not payload.
+func wordsOf(n *Node, o object) (words []uint64) {
+	for at := uint64(0); at < objectJournal+32; at += 8 {
+		words = append(words, o.at(at))
+	}
+	channelBlocks(n, o, func(b uint64) { words = append(words, b+blockSize, b+blockBefore, b+blockOwner, b+blockLength) })
+	for at := n.get(o.at(channelHead)); ; {
+		words = append(words, at)
+		switch s := stamp(n.get(at)); {
+		case s == 0:
+			return words
+		case s.kind() == recordJump:
+			at = block(s.value()).payload()
+		default:
+			at += s.size()
+		}
+	}
+}
+
+func TestScribbledChannelGivesErrors(t *testing.T) {
+	noticed := 0
+	for seed := range uint64(600) {
+		t.Run(fmt.Sprint(seed), func(t *testing.T) {
+			random := rand.New(rand.NewPCG(seed, 0))
+			r := newRig(t, 1<<20)
+			r.damaged = true
+			p, bystander := r.agent, r.admit()
+			id := p.create(Spec{Kind: KindChannel, Flags: Rendezvous | Receipts*Flags(seed%2)}, 40*(seed%3))
+			message := func() []byte { return fill('a', []int{8, 100, 700, inlineLimit + 1}[random.IntN(4)]) }
+			var last result
+			for range 20 {
+				last = p.must(with(OpPut, id, message()))
+			}
+			p.must(on(OpGet, id))
+			words := wordsOf(p.Node, objectAt(uint64(id.Index)))
+			for range 1 + random.IntN(6) {
+				scribble(random, p.Node, words)
+			}
+
+			calls := []Call{{Op: OpWithdraw, Object: id, A: last.n, B: last.m}, {Op: OpReceipt, Object: id, A: uint64(p.self)}}
+			for range 15 {
+				calls = append(calls, with(OpPut, id, message()), on(OpGet, id), Call{Op: OpGetMany, Object: id, A: 3})
+			}
+			random.Shuffle(len(calls), func(i, j int) { calls[i], calls[j] = calls[j], calls[i] })
+			for _, c := range append(calls, on(OpClose, id), on(OpFree, id)) {
+				p.looksReady(&c)
+				err := p.Try(p.self, &c)
+				if wouldBlock(err) && c.contended {
+					// Only a latch that names a real process can pass for a held one.
+					require.Less(t, uint64(uint32(p.get(uint64(c.blocker)-8))), p.get(nodeSlotsUsed), "op %d would wait for ever", c.Op)
+				}
+				require.True(t, slices.ContainsFunc([]error{nil, ErrWouldBlock, ErrDamaged, ErrClosed, ErrOutOfMemory},
+					func(allowed error) bool { return errors.Is(err, allowed) }), "op %d: %v", c.Op, err)
+				if errors.Is(err, ErrDamaged) {
+					noticed++
+				}
+				p.Reset(&c)
+			}
+
+			// The agent must survive it too, with a walk of the memory pools.
+			p.put(slotAt(bystander.slot())+slotBlocks, 1)
+			p.Unlatch(bystander)
+			ctx, cancel := context.WithCancel(t.Context())
+			cancel()
+			_ = p.Reap(ctx, bystander) // it may well report the damage
+		})
+	}
+	require.NotZero(t, noticed)
+}

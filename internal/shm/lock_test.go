@@ -1,0 +1,43 @@
+package shm
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/require"
+	"pgregory.net/rapid"
+)
+
+func TestLockAgainstModel(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		r := newRig(t, 1<<20)
+		id := r.agent.create(Spec{Kind: KindLock}, 0)
+		owners := []Owner{r.admit(), r.admit(), r.admit()}
+		var holder Owner
+		orphaned := false
+		for range 60 {
+			i := rapid.IntRange(0, len(owners)-1).Draw(t, "owner")
+			op := rapid.SampledFrom([]Op{OpLock, OpUnlock, OpRecover, opBury}).Draw(t, "op")
+			var want error
+			switch {
+			case op == opBury:
+				if holder == owners[i] {
+					holder, orphaned = 0, true
+				}
+				r.reap(owners[i])
+				owners[i] = r.admit()
+				continue
+			case op == OpUnlock && holder == owners[i]:
+				holder = 0
+			case op == OpUnlock:
+				want = ErrNotHeld
+			case op == OpLock && orphaned:
+				want = ErrOwnerDied
+			case holder != 0:
+				want = ErrWouldBlock
+			default:
+				holder, orphaned = owners[i], false
+			}
+			require.Equal(t, want, r.agent.tryAs(owners[i], on(op, id)).err)
+		}
+	})
+}

@@ -1,0 +1,66 @@
+package shm
+
+import (
+	"math"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+)
+
+func TestStaleIDNeverReachesTheHeadersNextObject(t *testing.T) {
+	r := newRig(t, 1<<20)
+	p := r.agent
+	for kind := Kind(1); kind < kindCount; kind++ {
+		stale := p.create(Spec{Kind: KindChannel}, 0)
+		p.must(on(OpFree, stale))
+		fresh := p.create(Spec{Kind: kind}, 0)
+		require.Equal(t, stale.Index, fresh.Index)
+		require.Equal(t, fresh, IDOf(fresh.Word()))
+		for _, id := range []ID{stale, {}, {Index: 100, Gen: 1}, {Index: math.MaxUint32, Gen: 1}} {
+			require.False(t, p.Exists(id))
+			for op := OpFree; op < opCount; op++ {
+				for _, size := range []int{8, inlineLimit + 1} {
+					require.ErrorIs(t, p.try(with(op, id, fill('a', size))).err, ErrFreed, "op %d on %v", op, id)
+				}
+			}
+		}
+		require.True(t, p.Exists(fresh))
+		p.must(on(OpFree, fresh))
+		r.requireEmpty()
+	}
+}
+
+func TestHeaderOutOfGenerationsIsNotReused(t *testing.T) {
+	p := newRig(t, 1<<20).agent
+	id := p.create(Spec{Kind: KindLock}, 0)
+	id.Gen = math.MaxUint32
+	o := objectAt(uint64(id.Index))
+	p.release(o.latch(), id.Gen)
+	p.release(o.sending(), id.Gen)
+	p.must(on(OpFree, id))
+	require.NotEqual(t, id.Index, p.create(Spec{Kind: KindLock}, 0).Index)
+}
+
+func TestEachMemoryPoolLimitsItsOwnObjects(t *testing.T) {
+	p := newRig(t, 200*bytesPerObject).agent
+	var last ID
+	for range 200 {
+		last = p.create(Spec{Kind: KindChannel}, 0)
+	}
+	require.ErrorIs(t, p.try(createCell(fill('a', 100))).err, ErrOutOfMemory)
+	p.create(Spec{Kind: KindChannel, Flags: Infra}, 0)
+	p.must(on(OpFree, last))
+	p.cell(nil)
+}
+
+func TestOperationOfAnotherKindIsRefused(t *testing.T) {
+	p := newRig(t, 1<<20).agent
+	for kind := Kind(1); kind < kindCount; kind++ {
+		id := p.create(Spec{Kind: kind}, 0)
+		for op := range opCount {
+			if ops[op].whole == nil && ops[op].kinds&of(kind) == 0 {
+				require.Error(t, p.try(with(op, id, fill('a', 5000))).err, "op %d on kind %d", op, kind)
+			}
+		}
+	}
+}

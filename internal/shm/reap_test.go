@@ -1,0 +1,109 @@
+package shm
+
+import (
+	"context"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"dragonmp.example/internal/config"
+)
+
+func TestReapTakesOnlyWhatTheDeadProcessOwned(t *testing.T) {
+	r := newRig(t, 1<<20)
+	dead, other := r.attach(), r.attach()
+	bound := Spec{Kind: KindChannel, Flags: Bound}
+	gone, unbound, others, plain := dead.create(bound, 0), dead.create(bound, 0), other.create(bound, 0), dead.cell(fill('a', 99))
+	dead.must(on(OpUnbind, unbound))
+	dead.send(gone, fill('b', 5000))
+	dead.must(on(OpBeginUpdate, plain))
+	dead.alloc(100)
+	kept := other.alloc(100)
+	dead.Announce(Activity{Task: 7, Deadline: 8})
+	require.Equal(t, Activity{Task: 7, Deadline: 8}, r.agent.LastActivity(dead.self))
+
+	r.reap(dead.self)
+	r.check()
+	require.False(t, other.Exists(gone))
+	require.Equal(t, "a99", label(other.must(on(OpBeginUpdate, plain)).out))
+	for _, id := range []ID{unbound, others, plain} {
+		other.must(on(OpFree, id))
+	}
+	other.discard(kept)
+	r.requireEmpty()
+
+	heir := r.admit()
+	require.Equal(t, dead.self.slot(), heir.slot())
+	require.NotEqual(t, dead.self, heir)
+	require.Zero(t, r.agent.LastActivity(heir))
+}
+
+func TestLockPassesOnWhileTheSweepWaitsForAPausedProcess(t *testing.T) {
+	r := newRig(t, 1<<20)
+	dead, paused, p := r.attach(), r.attach(), r.attach()
+	id := p.create(Spec{Kind: KindLock, Wait: config.IdleWait}, 0)
+	dead.must(on(OpLock, id))
+	dead.alloc(100)
+	require.NoError(t, paused.acquire(paused.user.latch(), 0))
+	r.agent.Unlatch(dead.self)
+	waiter := p.start(on(OpLock, id))
+
+	var buried, woke bool
+	ctx := &watchedContext{Context: context.Background(), look: func() bool {
+		if !buried && !holdsLock(p.Node, objectAt(uint64(id.Index)), dead.self) {
+			buried, woke = true, waiter.settle()
+		}
+		return buried
+	}}
+	require.ErrorIs(t, r.agent.Reap(ctx, dead.self), context.Canceled)
+	paused.release(paused.user.latch(), 0)
+	r.reap(dead.self)
+	require.True(t, woke, "the waiter was left asleep")
+	require.ErrorIs(t, waiter.res.err, ErrOwnerDied)
+}
+
+func TestReapIsNotMisledByAFreeThatIsLaterUndone(t *testing.T) {
+	for name, s := range map[string]Spec{"held": {Kind: KindLock}, "bound": {Kind: KindLock, Flags: Bound}} {
+		t.Run(name, func(t *testing.T) {
+			r := newRig(t, 1<<20)
+			dead, freer := r.attach(), r.attach()
+			id := dead.create(s, 0)
+			dead.must(on(OpLock, id))
+
+			// This is free, up to the store before its commit.
+			o := objectAt(uint64(id.Index))
+			require.NoError(t, freer.acquire(o.latch(), id.Gen))
+			require.NoError(t, freer.acquire(o.sending(), id.Gen))
+			require.NoError(t, freer.acquire(tableLatch, 0))
+			freer.tableJournal().add(counterOf(s), -1)
+			freer.tableJournal().set(o.at(objectSpec), 0)
+
+			// The freer dies once the first Reap has ended, or has begun to wait.
+			r.agent.Unlatch(dead.self)
+			looks := 0
+			ctx := &watchedContext{Context: context.Background(), look: func() bool {
+				if looks++; looks == 1 {
+					r.agent.Unlatch(freer.self)
+				}
+				return false
+			}}
+			require.NoError(t, r.agent.Reap(ctx, dead.self))
+			r.reap(freer.self)
+			require.ErrorIs(t, r.agent.try(on(OpLock, id)).err, map[string]error{"held": ErrOwnerDied, "bound": ErrFreed}[name])
+		})
+	}
+}
+
+// A watchedContext lets a test act whenever Reap asks whether to go on. It ends
+// when look returns true.
+type watchedContext struct {
+	context.Context
+	look func() bool
+}
+
+func (c *watchedContext) Err() error {
+	if c.look() {
+		return context.Canceled
+	}
+	return nil
+}

@@ -1,0 +1,268 @@
+//go:build dragonmp_steps
+
+package shm
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/stretchr/testify/require"
+
+	"dragonmp.example/internal/config"
+)
+
+const large = inlineLimit + 904 // 5000
+
+// scenarios is the sweep's table. The sweep fills in each call's Object.
+var scenarios = []scenario{
+	// The table and the allocator.
+	{name: "create a channel", call: Call{A: Spec{Kind: KindChannel}.Word()}, outcomes: []string{"", "channel[]"}},
+	{name: "create a bound channel", call: Call{A: Spec{Kind: KindChannel, Flags: Bound | Infra}.Word()}, outcomes: []string{""}},
+	{name: "create a lock", call: Call{A: Spec{Kind: KindLock}.Word()}, outcomes: []string{"", "lock[free]"}},
+	{name: "create a batch", call: createBatch("h", fill('i', 3), fill('j', 4)), outcomes: []string{"", "batch[left:i3 left:j4]"}},
+	{name: "create by splitting a hole", setUp: cells(1, 0), call: createCell(fill('n', 100)),
+		outcomes: []string{"cell[b1000]", "cell[n100] cell[b1000]"}},
+	{name: "free between two holes", setUp: cells(1, 0, 2, 4), call: Call{Op: OpFree},
+		outcomes: []string{"cell[b1000] cell[d1000] cell[f1000]", "cell[d1000] cell[f1000]"}},
+	{name: "free down to the top", setUp: cells(1, 0), call: Call{Op: OpFree}, outcomes: []string{"cell[b1000]", ""}},
+	{name: "free a full channel", setUp: withReceipts(1, 200, large, 300), call: Call{Op: OpFree}, waiter: Call{Op: OpAwaitTaken, A: 9},
+		outcomes: []string{"channel[a200 b5000 c300]", "woke(closed: it has been freed)"}},
+	{name: "free a batch", setUp: batch(1), call: Call{Op: OpFree}, outcomes: []string{"batch[left:i3]", ""}},
+	{name: "unbind", call: Call{Op: OpUnbind}, outcomes: []string{"", "lock[free]"},
+		setUp: func(w *world) ID { return w.tryAs(w.victim, Call{A: Spec{Kind: KindLock, Flags: Bound}.Word()}).id }},
+
+	// Sending.
+	{name: "put", setUp: channel(0, 2, 8), call: carrying(OpPut, 'n', 20), outcomes: []string{"channel[a8]", "channel[a8 n20]"}},
+	{name: "put past a receiver", setUp: channel(0, 2, 8), call: carrying(OpPut, 'n', 20), meanwhile: receive,
+		outcomes: []string{"channel[a8]", "channel[a8 n20]"}},
+	{name: "put to a sleeper", setUp: channel(0, 0), call: carrying(OpPut, 'n', 20), waiter: Call{Op: OpGet},
+		outcomes: []string{"channel[]", "woke(n20) channel[]"}},
+	{name: "put large", setUp: channel(0, 0, 8), call: carrying(OpPut, 'n', large), outcomes: []string{"channel[a8]", "channel[a8 n5000]"}},
+	{name: "put large past a receiver", setUp: channel(0, 0, 8), call: carrying(OpPut, 'n', large), meanwhile: receive,
+		outcomes: []string{"channel[a8]", "channel[a8 n5000]"}},
+	{name: "put in a new segment", setUp: channel(0, 0, 200), call: carrying(OpPut, 'n', 100),
+		outcomes: []string{"channel[a200]", "channel[a200 n100]"}},
+	{name: "put in a new segment to a sleeper", setUp: channel(0, 0), call: carrying(OpPut, 'n', 300), waiter: Call{Op: OpGet},
+		outcomes: []string{"channel[]", "woke(n300) channel[]"}},
+	{name: "put large in a new segment past a receiver", setUp: channel(0, 0, 208), call: carrying(OpPut, 'n', large), meanwhile: receive,
+		outcomes: []string{"channel[a208]", "channel[a208 n5000]"}},
+	{name: "close", setUp: channel(0, 0), call: Call{Op: OpClose}, waiter: Call{Op: OpGet},
+		outcomes: []string{"channel[]", "woke(closed) channel[closed]"}},
+	{name: "withdraw the front", setUp: offered(0, 8, 200, 9), call: Call{Op: OpWithdraw}, meanwhile: send,
+		outcomes: []string{"channel[a8 b200 c9]", "channel[b200 c9]"}},
+	{name: "withdraw large", setUp: offered(1, 8, large, 9), call: Call{Op: OpWithdraw},
+		outcomes: []string{"channel[a8 b5000 c9]", "channel[a8 c9]"}},
+	{name: "await taken", setUp: channel(0, 0, 8), first: []Call{{Op: OpGet}}, call: Call{Op: OpAwaitTaken, A: 1}, outcomes: []string{"channel[]"}},
+
+	// Receiving.
+	{name: "get", setUp: channel(0, 0, 8, 9), call: Call{Op: OpGet}, meanwhile: send, outcomes: []string{"channel[a8 b9]", "channel[b9]"}},
+	{name: "get for a sleeping sender", setUp: channel(0, 1, 8), call: Call{Op: OpGet}, waiter: carrying(OpPut, 'w', 9),
+		outcomes: []string{"channel[a8]", "woke(-) channel[w9]"}},
+	{name: "get large", setUp: channel(0, 0, large, 9), call: Call{Op: OpGet}, waiter: Call{Op: OpAwaitTaken, A: 1},
+		outcomes: []string{"channel[a5000 b9]", "woke(-) channel[b9]"}},
+	{name: "get from the next segment", setUp: channel(0, 0, 300, 9), call: Call{Op: OpGet}, meanwhile: send,
+		outcomes: []string{"channel[a300 b9]", "channel[b9]"}},
+	{name: "get many", setUp: channel(0, 3, 8, 9, 10), call: Call{Op: OpGetMany, A: 2}, outcomes: []string{"channel[a8 b9 c10]", "channel[c10]"}},
+	{name: "get with a first receipt", setUp: withReceipts(0, 8, 9), call: Call{Op: OpGet},
+		outcomes: []string{"channel[a8 b9]", "channel[receipt:a b9]"}},
+	{name: "get large as the ledger grows", setUp: withReceipts(4, large, 9), call: Call{Op: OpGetMany, A: 2},
+		outcomes: []string{"channel[a5000 b9]", "channel[receipt:a b9]"}},
+	{name: "receipt", first: []Call{{Op: OpGet}}, call: Call{Op: OpReceipt}, outcomes: []string{"channel[receipt:a]", "channel[]"},
+		setUp: func(w *world) ID { w.a = uint64(w.victim); return withReceipts(0, 8)(w) }},
+
+	// Batches. OpNext commits twice: the result, and then the claim.
+	{name: "next", setUp: batch(2), first: []Call{{Op: OpNext, A: NextClaim}}, call: nextWith(ID{}, NextClaim, fill('r', large)),
+		outcomes: []string{"batch[claim:1 left:j4]", "batch[r5000 claim:1 left:j4]", "batch[r5000 claim:2]"}},
+	{name: "last result", setUp: batch(1), first: []Call{{Op: OpNext, A: NextClaim}}, call: nextWith(ID{}, NextClaim, fill('r', 8)),
+		waiter: collectFrom(ID{}, 0), outcomes: []string{"batch[claim:1]", "woke(r8) batch[claim:1]"}},
+	{name: "collect", setUp: batch(1), first: []Call{nextWith(ID{}, 0, fill('r', 8))}, call: collectFrom(ID{}, 1),
+		outcomes: []string{"batch[r8 left:i3]", "batch[left:i3]"}},
+	{name: "last claim", setUp: batch(1), call: Call{Op: OpLastClaim, A: 1}, outcomes: []string{"batch[left:i3]"}},
+
+	// Locks. The victim ends in every trial, so a lock that it took is orphaned.
+	{name: "lock", setUp: newLock, call: Call{Op: OpLock}, outcomes: []string{"lock[free]", "lock[orphaned]"}},
+	{name: "recover", setUp: newLock, call: Call{Op: OpRecover}, outcomes: []string{"lock[free]", "lock[orphaned]"}},
+	{name: "unlock", call: Call{Op: OpUnlock}, waiter: Call{Op: OpLock}, setUp: held(OpLock, newLock),
+		outcomes: []string{"woke(its holder died) lock[orphaned]", "woke(-) lock[held]"}},
+
+	// Cells.
+	{name: "load", setUp: cell(100), call: Call{Op: OpLoad}, outcomes: []string{"cell[a100]"}},
+	{name: "view", setUp: cell(100), call: Call{Op: OpView}, outcomes: []string{"cell[a100]"}},
+	{name: "store small over small", setUp: cell(30), call: carrying(OpStore, 'n', 48), outcomes: []string{"cell[a30]", "cell[n48]"}},
+	{name: "store large over small", setUp: cell(30), call: carrying(OpStore, 'n', 99), outcomes: []string{"cell[a30]", "cell[n99]"}},
+	{name: "store large over large", setUp: cell(99), call: carrying(OpStore, 'n', 200), outcomes: []string{"cell[a99]", "cell[n200]"}},
+	{name: "begin an update", setUp: cell(30), call: Call{Op: OpBeginUpdate}, outcomes: []string{"cell[a30]"}},
+	{name: "end an update", setUp: held(OpBeginUpdate, cell(99)), call: carrying(OpEndUpdate, 'n', 48), waiter: Call{Op: OpBeginUpdate},
+		outcomes: []string{"woke(a99) cell[a99 held]", "woke(n48) cell[n48 held]"}},
+	{name: "note", setUp: cell(0), call: Call{Op: OpNote, A: 1, B: 2}, waiter: Call{Op: OpAwaitNote},
+		outcomes: []string{"cell[-]", "woke(-) cell[- notes:1,2]"}},
+	{name: "note again", setUp: cell(0), first: []Call{{Op: OpNote, A: 1, B: 2}}, call: Call{Op: OpNote, A: 3, B: 4},
+		outcomes: []string{"cell[- notes:1,2]", "cell[- notes:3,4]"}},
+	{name: "await a note", setUp: cell(0), first: []Call{{Op: OpNote, A: 1}}, call: Call{Op: OpAwaitNote}, outcomes: []string{"cell[- notes:1,0]"}},
+	{name: "conclude", setUp: cell(0), call: carrying(OpConclude, 'w', 9), waiter: Call{Op: OpAwaitConclusion},
+		outcomes: []string{"cell[-]", "woke(w9) cell[- last:w9]"}},
+	{name: "await a conclusion", setUp: cell(0), first: []Call{{Op: OpConclude}}, call: Call{Op: OpAwaitConclusion},
+		outcomes: []string{"cell[- last:-]"}},
+}
+
+func carrying(op Op, letter byte, size int) Call { return with(op, ID{}, fill(letter, size)) }
+
+// channel holds messages of the given sizes, lettered from a.
+func channel(flags Flags, limit uint64, sizes ...int) func(*world) ID {
+	return func(w *world) ID {
+		id := w.create(Spec{Kind: KindChannel, Flags: flags, Wait: config.IdleWait}, limit)
+		for i, size := range sizes {
+			w.send(id, fill('a'+byte(i), size))
+		}
+		return id
+	}
+}
+
+// withReceipts is a channel whose ledger already holds some entries.
+func withReceipts(entries int, sizes ...int) func(*world) ID {
+	return func(w *world) ID {
+		id := channel(Receipts, 0, slices.Repeat([]int{8}, entries)...)(w)
+		for range entries {
+			require.NoError(w.rig.t, w.tryAs(w.admit(), on(OpGet, id)).err)
+		}
+		for i, size := range sizes {
+			w.send(id, fill('a'+byte(i), size))
+		}
+		return id
+	}
+}
+
+// offered is a channel from which the victim withdraws one message.
+func offered(which int, sizes ...int) func(*world) ID {
+	return func(w *world) ID {
+		id := channel(Rendezvous, 0)(w)
+		for i, size := range sizes {
+			if res := w.must(with(OpPut, id, fill('a'+byte(i), size))); i == which {
+				w.a, w.b = res.n, res.m
+			}
+		}
+		return id
+	}
+}
+
+func batch(items int) func(*world) ID {
+	return func(w *world) ID { return w.must(createBatch("h", [][]byte{fill('i', 3), fill('j', 4)}[:items]...)).id }
+}
+
+func newLock(w *world) ID { return w.create(Spec{Kind: KindLock}, 0) }
+
+func cell(size int) func(*world) ID { return func(w *world) ID { return w.cell(fill('a', size)) } }
+
+// cells is a row of them, with one after the last hole.
+func cells(chosen int, holes ...int) func(*world) ID {
+	return func(w *world) ID {
+		ids := make([]ID, slices.Max(holes)+2)
+		for i := range ids {
+			ids[i] = w.cell(fill('a'+byte(i), 1000))
+		}
+		for _, i := range holes {
+			w.must(on(OpFree, ids[i]))
+		}
+		return ids[chosen]
+	}
+}
+
+// held takes an object for the victim, so that a waiter can go to sleep on it.
+func held(op Op, setUp func(*world) ID) func(*world) ID {
+	return func(w *world) ID {
+		id := setUp(w)
+		require.NoError(w.rig.t, w.tryAs(w.victim, on(op, id)).err)
+		return id
+	}
+}
+
+func receive(w *world) {
+	for res := w.attempt(on(OpGet, w.id)); res.err == nil; res = w.attempt(on(OpGet, w.id)) {
+		w.early = append(w.early, label(res.out))
+	}
+}
+
+var filler = fill('z', 250)
+
+func send(w *world) {
+	if w.attempt(with(OpPut, w.id, filler)).err == nil {
+		w.fillers++
+	}
+}
+
+// describers say what a survivor finds in each kind of object.
+var describers = map[Kind]func(w *world, id ID) string{
+	KindChannel: describeChannel,
+	KindBatch:   describeBatch,
+	KindLock:    describeLock,
+	KindCell:    describeCell,
+}
+
+func bracket(kind string, facts []string) string { return kind + "[" + strings.Join(facts, " ") + "]" }
+
+func describeChannel(w *world, id ID) string {
+	facts := w.early
+	if receipt := w.must(Call{Op: OpReceipt, Object: id, A: uint64(w.victim)}).n; receipt != 0 {
+		facts = append(facts, fmt.Sprintf("receipt:%c", byte(receipt)))
+	}
+	res := w.poll(on(OpGet, id))
+	for ; res.err == nil; res = w.poll(on(OpGet, id)) {
+		if label(res.out) == label(filler) {
+			w.fillers--
+		} else {
+			facts = append(facts, label(res.out))
+		}
+	}
+	require.Zero(w.rig.t, w.fillers, "a survivor's message was lost or doubled")
+	if !wouldBlock(res.err) {
+		return bracket("channel", append(facts, res.err.Error()))
+	}
+	w.send(id, filler)
+	require.Equal(w.rig.t, filler, w.must(on(OpGet, id)).out)
+	return bracket("channel", facts)
+}
+
+func describeBatch(w *world, id ID) string {
+	var facts []string
+	for res := w.attempt(collectFrom(id, 1)); res.err == nil; res = w.attempt(collectFrom(id, 1)) {
+		for _, m := range res.messages() {
+			facts = append(facts, label(m))
+		}
+	}
+	if claim := w.must(Call{Op: OpLastClaim, Object: id, A: uint64(w.victim)}).n; claim != 0 {
+		facts = append(facts, fmt.Sprint("claim:", claim))
+	}
+	claim := Call{Op: OpNext, Object: id, A: NextClaim}
+	for res := w.must(claim); res.n != 0; res = w.must(claim) {
+		facts = append(facts, "left:"+label(res.out))
+	}
+	return bracket("batch", facts)
+}
+
+func describeLock(w *world, id ID) string {
+	switch err := w.poll(on(OpLock, id)).err; {
+	case errors.Is(err, ErrOwnerDied):
+		w.must(on(OpRecover, id))
+		return "lock[orphaned]"
+	case wouldBlock(err):
+		return "lock[held]"
+	}
+	w.must(on(OpUnlock, id))
+	return "lock[free]"
+}
+
+func describeCell(w *world, id ID) string {
+	facts := []string{label(w.must(on(OpLoad, id)).out)}
+	if w.attempt(with(OpStore, id, filler)).err != nil {
+		facts = append(facts, "held")
+	}
+	if res := w.attempt(on(OpAwaitNote, id)); res.n+res.m != 0 {
+		facts = append(facts, fmt.Sprintf("notes:%d,%d", res.n, res.m))
+	}
+	if res := w.attempt(on(OpAwaitConclusion, id)); res.err == nil {
+		facts = append(facts, "last:"+label(res.out))
+	}
+	return bracket("cell", facts)
+}

@@ -1,0 +1,139 @@
+package pool_test
+
+import (
+	"context"
+	"maps"
+	"runtime"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"dragonmp.example/internal/testenv"
+	"dragonmp.example/pool"
+)
+
+// limit is for items that are meant to overrun, and for others that must not: it
+// is long against an item that does nothing, even on a busy machine.
+const limit = 300 * time.Millisecond
+
+func TestTimeoutOfACooperativeItem(t *testing.T) {
+	eachStrategyInParallel(t, func(t *testing.T, s suite) {
+		p, st := s.newPool(1), s.newStage()
+		before := s.workerPIDs(p)
+		items := slices.Values(st.steps(5, map[int]act{2: await}))
+		results, errs := collect(pool.IMap(s.ctx, p, perform, items, pool.Timeout(limit), pool.ChunkSize(5)))
+		require.Equal(t, []int{0, 1, 0, 3, 4}, results)
+		require.Equal(t, []int{2}, slices.Collect(maps.Keys(errs)))
+		requireItemError(t, errs[2], 2)
+		require.ErrorIs(t, errs[2], context.DeadlineExceeded)
+		require.Equal(t, before, s.workerPIDs(p))
+	})
+}
+
+func TestTimeoutOfAnItemThatIgnoresItsContext(t *testing.T) { testTimeoutKills(t, hang) }
+
+func TestTimeoutOfAStoppedWorker(t *testing.T) {
+	if runtime.GOOS != "linux" || strings.Contains(testenv.Tags(), "dragonmp_portable") {
+		t.Skip("needs the kernel's timer")
+	}
+	testTimeoutKills(t, freeze)
+}
+
+func testTimeoutKills(t *testing.T, stuck act) {
+	eachStrategyInParallel(t, func(t *testing.T, s suite) {
+		p, st, victim := s.newPool(1), s.newStage(), s.newStage()
+		items := []step{st.step(0, succeed), victim.step(1, stuck), st.step(2, succeed)}
+		_, err := pool.Map(s.ctx, p, perform, items, pool.Timeout(limit), pool.ChunkSize(3), pool.Retries(1))
+		requireItemError(t, err, 1)
+		require.ErrorIs(t, err, context.DeadlineExceeded)
+		requireGone(t, victim.next().PID)
+		s.workerPIDs(p)
+		require.Empty(t, victim.started(), "an overrun is not retried")
+	})
+}
+
+func TestTimeoutCountsOnlyTheItemsOwnTime(t *testing.T) {
+	eachStrategyInParallel(t, func(t *testing.T, s suite) {
+		births, permits := newQueue[int](s), newQueue[bool](s)
+		require.NoError(t, permits.Put(s.ctx, true))
+		p := s.newPool(1, pool.Initializer(askPermit, permit{births, permits}), pool.MaxTasksPerWorker(1))
+		st := s.newStage()
+		pool.ApplyAsync(s.ctx, p, perform, st.step(0, await))
+		st.next()
+		result := pool.ApplyAsync(s.ctx, p, square, 3, pool.Timeout(limit))
+		outwait := func() {
+			ctx, cancel := context.WithTimeout(s.ctx, limit+limit/4)
+			defer cancel()
+			_, _ = result.Get(ctx)
+			require.False(t, isDone(result))
+		}
+
+		outwait() // in the queue
+		st.open()
+		get(s, births)
+		get(s, births)
+		outwait() // in the replacement's initializer
+		require.NoError(t, permits.Put(s.ctx, true))
+		n, err := result.Get(s.ctx)
+		require.NoError(t, err)
+		require.Equal(t, 9, n)
+	})
+}
+
+func TestCancellingACallSparesOthers(t *testing.T) {
+	eachStrategy(t, func(t *testing.T, s suite) {
+		p, kept, dropped := s.newPool(2), s.newStage(), s.newStage()
+		before := s.workerPIDs(p)
+		other := pool.ApplyAsync(s.ctx, p, perform, kept.step(5, await))
+		kept.next()
+
+		ctx, cancel := context.WithCancel(s.ctx)
+		result := pool.MapAsync(ctx, p, perform, dropped.all(100, await))
+		running := dropped.next()
+		cancel()
+		_, err := result.Get(s.ctx)
+		require.ErrorIs(t, err, context.Canceled)
+		require.Equal(t, running.N, dropped.cancelled())
+
+		kept.open()
+		n, err := other.Get(s.ctx)
+		require.NoError(t, err)
+		require.Equal(t, 5, n)
+		require.ElementsMatch(t, before, s.workerPIDs(p))
+		require.Empty(t, dropped.started())
+	})
+}
+
+func TestCancellingKillsAnItemThatIgnoresItsContext(t *testing.T) {
+	eachStrategyInParallel(t, func(t *testing.T, s suite) {
+		p, st := s.newPool(1), s.newStage()
+		ctx, cancel := context.WithCancel(s.ctx)
+		pool.ApplyAsync(ctx, p, perform, st.step(0, hang), pool.Retries(3))
+		pid := st.next().PID
+		cancel()
+
+		results, err := pool.Map(s.ctx, p, square, upTo(10))
+		require.NoError(t, err)
+		require.Equal(t, squares(10), results)
+		requireGone(t, pid)
+		require.Empty(t, st.started())
+	})
+}
+
+func TestAnEndedContextRunsNothing(t *testing.T) {
+	eachStrategy(t, func(t *testing.T, s suite) {
+		p, st := s.newPool(1), s.newStage()
+		ctx, cancel := context.WithCancel(s.ctx)
+		cancel()
+		for form, err := range everyForm(ctx, p, perform, st.step(0, succeed)) {
+			require.ErrorIs(t, err, context.Canceled, form)
+		}
+		_, err := s.tryPool(ctx, 1)
+		require.ErrorIs(t, err, context.Canceled)
+		require.NoError(t, p.Close())
+		require.Empty(t, st.started())
+	})
+}

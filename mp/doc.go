@@ -1,5 +1,6 @@
-// Package mp starts processes, and gives them objects to share: queues, locks
-// and values. It is Go's counterpart of Python's multiprocessing.
+// Package mp starts processes, and gives them objects to share: queues and
+// pipes, locks and their kin, values, arrays, memory and dictionaries. It is
+// Go's counterpart of Python's multiprocessing.
 //
 // The program must begin with [worker.Init]. There is no other start or shutdown
 // call. The first use starts an agent process for the node, and the job ends with

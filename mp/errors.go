@@ -23,6 +23,8 @@ var (
 	ErrEmpty = worker.RegisterError("mp.ErrEmpty", errors.New("mp: empty"))
 	// ErrFull means that a try found no room.
 	ErrFull = worker.RegisterError("mp.ErrFull", errors.New("mp: full"))
+	// ErrBroken means that a barrier is broken.
+	ErrBroken = worker.RegisterError("mp.ErrBroken", shm.ErrBroken)
 	// ErrOwnerDied means that a process which the call depends on has died.
 	ErrOwnerDied = shm.ErrOwnerDied
 	// ErrNodeLost means that a node, or its agent, is gone. The call may or may not

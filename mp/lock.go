@@ -21,20 +21,11 @@ type Lock struct {
 
 // NewLock makes an unlocked lock.
 func NewLock(ctx context.Context, opts ...Option) (*Lock, error) {
-	h, err := newObject(ctx, session.KindLock, shm.KindLock, 0, opts)
+	h, err := newObject(ctx, session.KindLock, shm.KindLock, 0, 0, opts)
 	if err != nil {
 		return nil, wrap("NewLock", err)
 	}
 	return &Lock{h}, nil
-}
-
-// newObject makes an object that has no payload.
-func newObject(ctx context.Context, kind uint8, of shm.Kind, limit uint64, opts []Option) (session.Handle, error) {
-	o, err := configure(ctx, forOther, opts)
-	if err != nil {
-		return session.Handle{}, err
-	}
-	return o.session.Create(ctx, kind, o.spec(of), limit)
 }
 
 func (l *Lock) handle() session.Handle { return l.h }
@@ -49,6 +40,12 @@ func wrapLock(call string, err error) error {
 		err = fmt.Errorf("%w; call Recover, and check what the lock guards", err)
 	}
 	return wrap(call, err)
+}
+
+// TryLock takes the lock if it is free, and reports whether it did.
+func (l *Lock) TryLock() (bool, error) {
+	locked, err := session.Try(l.h, shm.OpLock)
+	return locked, wrapLock("Lock.TryLock", err)
 }
 
 // Unlock releases the lock. It is an error if this process does not hold it.

@@ -32,12 +32,12 @@ func Nodes(ctx context.Context) ([]Node, error) {
 
 // OnNode places an object or a process on the node with the given index.
 func OnNode(index int) Option {
-	return Option{"OnNode", forObject | forProcess, func(o *options) error { return o.place(index) }}
+	return Option{"OnNode", forObject | forProcesses, func(o *options) error { return o.place(index) }}
 }
 
 // OnHost places an object or a process on the node with the given host name.
 func OnHost(name string) Option {
-	return Option{"OnHost", forObject | forProcess, func(o *options) error {
+	return Option{"OnHost", forObject | forProcesses, func(o *options) error {
 		for i, n := range o.session.Nodes {
 			if strings.EqualFold(n.Host, name) {
 				return o.place(i)
@@ -54,7 +54,7 @@ type Handle interface {
 
 // Near places an object or a process on the same node as another.
 func Near(other Handle) Option {
-	return Option{"Near", forObject | forProcess, func(o *options) error {
+	return Option{"Near", forObject | forProcesses, func(o *options) error {
 		if other == nil {
 			return errors.New("the handle is nil")
 		}
@@ -66,6 +66,13 @@ func (o *options) place(index int) error {
 	if index < 0 || index >= len(o.session.Nodes) {
 		return fmt.Errorf("there is no node %d; the job's nodes are 0 to %d", index, len(o.session.Nodes)-1)
 	}
-	o.node = index
+	o.node, o.placed = index, true
 	return nil
+}
+
+// placeProcess returns the launch of a process, on the node that it is to have.
+func (o *options) placeProcess() session.Launch {
+	l := o.launch
+	l.Node = o.node
+	return l
 }

@@ -2,11 +2,7 @@ package mp
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"io"
-	"slices"
-	"strings"
 	"time"
 
 	"dragonmp.example/internal/config"
@@ -22,23 +18,36 @@ type Option struct {
 	apply func(*options) error
 }
 
-type scope uint8
+type scope uint16
 
 const (
 	forProcess scope = 1 << iota
+	forGroup
 	forQueue
+	forPipe
+	forCondition
+	forBarrier
+	forDict
 	forOther
 
-	forObject = forQueue | forOther
+	forProcesses = forProcess | forGroup
+	forChannel   = forQueue | forPipe
+	forObject    = forChannel | forCondition | forBarrier | forDict | forOther
 )
 
 type options struct {
 	session  *session.Session
 	node     int
+	placed   bool // by an option
 	capacity int
 	wait     config.WaitMode
 	returns  config.ReturnMode
 	launch   session.Launch
+	oneWay   bool
+	lock     *Lock
+	timeout  time.Duration
+	shards   int
+	restarts int
 }
 
 // configure attaches to the job, and applies opts over its settings.
@@ -50,7 +59,7 @@ func configure(ctx context.Context, what scope, opts []Option) (*options, error)
 	if err != nil {
 		return nil, err
 	}
-	o := &options{session: s, wait: s.Settings.UserWait, returns: s.Settings.UserReturn}
+	o := &options{session: s, node: int(s.Self.Node()), wait: s.Settings.UserWait, returns: s.Settings.UserReturn}
 	o.launch.Grace = session.DefaultGrace
 	for _, opt := range opts {
 		if opt.apply == nil {
@@ -66,12 +75,29 @@ func configure(ctx context.Context, what scope, opts []Option) (*options, error)
 	return o, nil
 }
 
-func (o *options) spec(kind shm.Kind) shm.Spec { return shm.Spec{Kind: kind, Wait: o.wait} }
+func (o *options) blueprint(kind uint8, of shm.Kind) session.Blueprint {
+	b := session.Blueprint{Kind: kind, Node: o.node, Spec: shm.Spec{Kind: of, Wait: o.wait}, Limit: uint64(o.capacity)}
+	if o.returns == config.WhenReceived && (of == shm.KindChannel || of == shm.KindPipe) {
+		b.Spec.Flags |= shm.Rendezvous
+	}
+	return b
+}
 
-// Capacity limits a queue to a number of messages, so that Put waits for room.
+// newObject makes an object that needs only a limit and a link.
+func newObject(ctx context.Context, kind uint8, of shm.Kind, limit, link uint64, opts []Option) (session.Handle, error) {
+	o, err := configure(ctx, forOther, opts)
+	if err != nil {
+		return session.Handle{}, err
+	}
+	b := o.blueprint(kind, of)
+	b.Limit, b.Link = limit, link
+	return o.session.Create(ctx, b)
+}
+
+// Capacity limits a queue or a pipe to a number of messages, so that Put waits for room.
 // Without it a queue grows until the node's memory pool is full.
 func Capacity(messages int) Option {
-	return Option{"Capacity", forQueue, func(o *options) error {
+	return Option{"Capacity", forChannel, func(o *options) error {
 		if messages <= 0 {
 			return fmt.Errorf("%d is not a positive number; leave the option out for no limit", messages)
 		}
@@ -114,83 +140,14 @@ const (
 	WhenReceived  = ReturnMode(config.WhenReceived)  // a receiver has taken it
 )
 
-// WithReturnMode sets when sends to a queue return. The default is
+// WithReturnMode sets when sends to a queue or a pipe return. The default is
 // DRAGON_USER_RETURN_WHEN_MODE.
 func WithReturnMode(mode ReturnMode) Option {
-	return Option{"WithReturnMode", forQueue, func(o *options) error {
+	return Option{"WithReturnMode", forChannel, func(o *options) error {
 		if mode < WhenDeposited || mode > WhenReceived {
 			return fmt.Errorf("%d is not WhenDeposited, WhenImmediate, WhenBuffered or WhenReceived", mode)
 		}
 		o.returns = config.ReturnMode(mode)
-		return nil
-	}}
-}
-
-// Name names a process, for [worker.Self] and for tools such as top. The default
-// is the name of its function.
-func Name(name string) Option {
-	return Option{"Name", forProcess, func(o *options) error {
-		o.launch.Name = name
-		return nil
-	}}
-}
-
-// Env adds variables, each of the form "NAME=value", to the environment that a
-// process inherits.
-func Env(variables ...string) Option {
-	variables = slices.Clone(variables)
-	return Option{"Env", forProcess, func(o *options) error {
-		for _, v := range variables {
-			if strings.IndexByte(v, '=') < 1 || strings.ContainsRune(v, 0) {
-				return fmt.Errorf("%q is not of the form NAME=value", v)
-			}
-		}
-		o.launch.Env = append(o.launch.Env, variables...)
-		return nil
-	}}
-}
-
-// Dir sets a process's working folder.
-func Dir(path string) Option {
-	return Option{"Dir", forProcess, func(o *options) error {
-		o.launch.Dir = path
-		return nil
-	}}
-}
-
-// Stdout sends a process's standard output to w, byte for byte, instead of to the
-// job's. Wait returns only after the last write. It may be the same writer as
-// [Stderr]'s: one goroutine writes to both.
-func Stdout(w io.Writer) Option {
-	return Option{"Stdout", forProcess, func(o *options) error {
-		o.launch.Output.Stdout = w
-		return checkWriter(w)
-	}}
-}
-
-// Stderr is [Stdout] for standard error. An [ExitError] still has its last lines.
-func Stderr(w io.Writer) Option {
-	return Option{"Stderr", forProcess, func(o *options) error {
-		o.launch.Output.Stderr = w
-		return checkWriter(w)
-	}}
-}
-
-func checkWriter(w io.Writer) error {
-	if w == nil {
-		return errors.New("the writer is nil; use io.Discard to drop the output")
-	}
-	return nil
-}
-
-// GracePeriod sets how long a process has to end by itself after
-// [Process.Terminate]. The default is one second.
-func GracePeriod(d time.Duration) Option {
-	return Option{"GracePeriod", forProcess, func(o *options) error {
-		if d < 0 {
-			return fmt.Errorf("%v is negative", d)
-		}
-		o.launch.Grace = d
 		return nil
 	}}
 }

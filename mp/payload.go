@@ -27,11 +27,18 @@ func (p *payload[T]) codec() (*codec.Codec[T], error) {
 }
 
 func (p *payload[T]) encode(o *session.Op, v T) error {
+	err := p.encodeOnly(o, v)
+	o.Carry(o.Payload.Parts(), o.Payload.Handles())
+	return err
+}
+
+// encodeOnly encodes v into o.Payload, for the caller to put in place.
+func (p *payload[T]) encodeOnly(o *session.Op, v T) error {
 	c, err := p.codec()
 	if err != nil {
 		return err
 	}
-	return session.Encode(o, c, v)
+	return c.Encode(&o.Payload, v)
 }
 
 func (p *payload[T]) decode(data []byte) (v T, err error) {

@@ -5,8 +5,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"sync"
 	"sync/atomic"
+	"syscall"
 
 	"dragonmp.example/internal/codec"
 	"dragonmp.example/internal/control"
@@ -25,7 +27,8 @@ type Process[R any] struct {
 	_       [0]*R
 	payload payload[R]
 	outcome atomic.Pointer[outcome[R]]
-	own     *ownership // in the process that started it
+	own     *ownership       // in the process that started it
+	listed  *session.Process // in one from Children, which keeps the record alive
 }
 
 type outcome[R any] struct {
@@ -47,23 +50,35 @@ const partCommand = 1
 // Start runs fn(arg) in a new process. If ctx ends before the process does, the
 // process is terminated.
 //
-// Its options are [Name], [Env], [Dir], [Stdout], [Stderr], [GracePeriod] and
-// those of placement.
+// Its options are [Name], [Env], [Dir], [Stdout], [Stderr], [GracePeriod],
+// [Detached], [Affinity] and those of placement.
 func Start[A, R any](ctx context.Context, fn *worker.Func[A, R], arg A, opts ...Option) (*Process[R], error) {
+	o, err := configureFunc(ctx, forProcess, fn, arg, opts)
+	if err != nil {
+		return nil, wrap("Start", err)
+	}
+	p, err := start[R](ctx, o.session, o.placeProcess())
+	return p, wrap("Start "+o.launch.Function, err)
+}
+
+func configureFunc[A, R any](ctx context.Context, what scope, fn *worker.Func[A, R], arg A, opts []Option) (*options, error) {
 	f := (*task.Func[A, R])(fn)
 	if err := f.Check(); err != nil {
-		return nil, wrap("Start", err)
+		return nil, err
 	}
 	def := f.Def()
 	var encoded codec.Buffer
 	if err := f.Arg().Encode(&encoded, arg); err != nil {
-		return nil, wrap("Start "+def.Name, err)
+		return nil, fmt.Errorf("argument of %s: %w", def.Name, err)
 	}
-	p, err := start[R](ctx, opts, func(l *session.Launch) {
-		l.Function, l.Signature, l.Executable = def.Name, def.Signature, def.Executable
-		l.Name, l.Argument, l.Handles = cmp.Or(l.Name, def.Name), encoded.Parts(), encoded.Handles()
-	})
-	return p, wrap("Start "+def.Name, err)
+	o, err := configure(ctx, what, opts)
+	if err != nil {
+		return nil, err
+	}
+	l := &o.launch
+	l.Function, l.Signature, l.Executable = def.Name, def.Signature, def.Executable
+	l.Name, l.Argument, l.Handles = cmp.Or(l.Name, def.Name), encoded.Parts(), encoded.Handles()
+	return o, nil
 }
 
 // StartCommand is [Start] for any program. The arguments reach it as they are,
@@ -73,39 +88,45 @@ func StartCommand(ctx context.Context, argv []string, opts ...Option) (*Process[
 	if len(argv) == 0 || argv[0] == "" {
 		return nil, errors.New("mp: StartCommand: argv must begin with a program")
 	}
-	p, err := start[struct{}](ctx, opts, func(l *session.Launch) { l.Command = argv })
+	o, err := configure(ctx, forProcess, opts)
 	if err != nil {
 		return nil, wrap("StartCommand", err)
 	}
-	p.h.Part = partCommand
-	return p, nil
+	o.launch.Command, o.launch.Name = argv, cmp.Or(o.launch.Name, argv[0])
+	p, err := start[struct{}](ctx, o.session, o.placeProcess())
+	return p, wrap("StartCommand", err)
 }
 
-func start[R any](ctx context.Context, opts []Option, describe func(*session.Launch)) (*Process[R], error) {
-	o, err := configure(ctx, forProcess, opts)
+func start[R any](ctx context.Context, s *session.Session, l session.Launch) (*Process[R], error) {
+	child, err := s.Start(ctx, l)
 	if err != nil {
 		return nil, err
 	}
-	describe(&o.launch)
-	child, err := o.session.Start(ctx, o.launch)
-	if err != nil {
-		return nil, err
-	}
-	s, record, cancelled := o.session, child.Record(), new(atomic.Bool)
+	record, cancelled := child.Record(), new(atomic.Bool)
 	stop := context.AfterFunc(ctx, func() {
-		if !hasEnded(record) {
+		if isAlive(record) {
 			cancelled.Store(true)
 			_ = s.Signal(control.Terminate, record)
 		}
 	})
-	return &Process[R]{h: record, own: &ownership{Process: child, ctx: ctx, stop: stop, cancelled: cancelled}}, nil
+	p := &Process[R]{h: record, own: &ownership{Process: child, ctx: ctx, stop: stop, cancelled: cancelled}}
+	if l.Function == "" {
+		p.h.Part = partCommand
+	}
+	children.add(child, p.h)
+	return p, nil
 }
 
-func hasEnded(record session.Handle) bool {
-	o := session.Begin(record, shm.OpAwaitConclusion)
-	defer o.End()
-	o.NoWait = true
-	return o.Do(context.Background()) == nil
+func isAlive(record session.Handle) bool {
+	ended, err := session.Try(record, shm.OpAwaitConclusion)
+	return !ended && err == nil
+}
+
+// Alive reports whether the process is still running.
+func (p *Process[R]) Alive() bool { return isAlive(p.h) }
+
+func (p *Process[R]) readiness() (*session.Op, error) {
+	return session.Begin(p.h, shm.OpAwaitConclusion), nil
 }
 
 func (p *Process[R]) handle() session.Handle { return p.h }
@@ -160,7 +181,7 @@ func (p *Process[R]) read(ctx context.Context, exit control.Exit) (o *outcome[R]
 	o = new(outcome[R])
 	returned := exit.Code == 0
 	if p.h.Part != partCommand {
-		returned, o.err, err = task.Outcome(ctx, p.h, exit, func(data []byte) (err error) {
+		returned, o.err, err = task.Outcome(ctx, p.h, &exit, func(data []byte) (err error) {
 			size = len(data)
 			o.result, err = p.payload.decode(data)
 			return wrap("Process.Wait", err)
@@ -180,6 +201,7 @@ const keptResultBytes = 1 << 20
 // its starter knows to its error.
 func (own *ownership) finish(err, writeErr error, resultBytes int) error {
 	own.stop()
+	children.remove(own.Process)
 	if resultBytes > keptResultBytes && !own.Shared() {
 		task.ReleaseOutcome(own.Record())
 	}
@@ -210,6 +232,20 @@ func (p *Process[R]) Terminate() error { return wrap("Process.Terminate", p.act(
 // that has ended.
 func (p *Process[R]) Kill() error { return wrap("Process.Kill", p.act(control.Kill)) }
 
+// Signal sends a signal to the process, and not to the rest of its group. It does
+// nothing to a process that has ended.
+func (p *Process[R]) Signal(sig os.Signal) error {
+	number, ok := sig.(syscall.Signal)
+	if !ok || number < 0 || number > 64 {
+		return fmt.Errorf("mp: Process.Signal: %v is not a signal of this system", sig)
+	}
+	_, err := session.PID(context.Background(), p.h)
+	if err == nil {
+		err = session.Current().Raise(number, p.h)
+	}
+	return wrap("Process.Signal", err)
+}
+
 func (p *Process[R]) act(action control.Action) error {
 	if _, err := session.PID(context.Background(), p.h); err != nil {
 		return err
@@ -220,7 +256,7 @@ func (p *Process[R]) act(action control.Action) error {
 // Free releases the record of a process that has ended. It is an error if the
 // process is still running. Freeing it again does nothing.
 func (p *Process[R]) Free() error {
-	if _, err := session.PID(context.Background(), p.h); err == nil && !hasEnded(p.h) {
+	if p.Alive() {
 		return errors.New("mp: Process.Free: the process is still running; Wait for it first")
 	}
 	p.outcome.Store(&outcome[R]{err: wrap("Process.Wait", shm.ErrFreed)})
@@ -228,5 +264,6 @@ func (p *Process[R]) Free() error {
 		return wrap("Process.Free", session.Free(p.h))
 	}
 	p.own.stop()
+	children.remove(p.own.Process)
 	return wrap("Process.Free", p.own.Free())
 }

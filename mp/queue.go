@@ -2,11 +2,9 @@ package mp
 
 import (
 	"context"
-	"errors"
 	"iter"
 
 	"dragonmp.example/internal/codec"
-	"dragonmp.example/internal/config"
 	"dragonmp.example/internal/session"
 	"dragonmp.example/internal/shm"
 )
@@ -28,116 +26,65 @@ type Queue[T any] struct {
 // [WithReturnMode] and those of placement.
 func NewQueue[T any](ctx context.Context, opts ...Option) (*Queue[T], error) {
 	q := new(Queue[T])
-	_, err := q.payload.codec()
-	if err == nil {
-		q.h, err = newChannel(ctx, session.KindQueue, opts)
-	}
-	if err != nil {
+	var err error
+	if q.h, err = newChannel(ctx, &q.payload, session.KindQueue, 0, opts); err != nil {
 		return nil, wrap("NewQueue", err)
 	}
 	return q, nil
 }
 
-func newChannel(ctx context.Context, kind uint8, opts []Option) (session.Handle, error) {
-	o, err := configure(ctx, forQueue, opts)
-	if err != nil {
-		return session.Handle{}, err
-	}
-	spec := o.spec(shm.KindChannel)
-	if o.returns == config.WhenReceived {
-		spec.Flags |= shm.Rendezvous
-	}
-	return o.session.Create(ctx, kind, spec, uint64(o.capacity))
-}
-
 func (q *Queue[T]) handle() session.Handle { return q.h }
+
+func (q *Queue[T]) readiness() (*session.Op, error) { return session.Begin(q.h, shm.OpPeek), nil }
 
 // Put sends v, waiting while the queue is at its [Capacity]. It returns
 // [ErrOutOfMemory], at once, if the memory pool cannot hold the message.
 func (q *Queue[T]) Put(ctx context.Context, v T) error {
-	o := session.Begin(q.h, shm.OpPut)
-	defer o.End()
-	err := q.payload.deliver(ctx, o, v)
-	if err == nil && o.M != 0 {
-		err = awaitReceipt(ctx, o)
-	}
-	return wrap("Queue.Put", err)
-}
-
-// awaitReceipt waits until the message that o sent has been taken. If ctx ends
-// first it takes the message back, so that the Put had no effect.
-func awaitReceipt(ctx context.Context, o *session.Op) error {
-	number, place := o.N, o.M
-	o.Again(shm.OpAwaitTaken)
-	o.A = number
-	err := o.Do(ctx)
-	if err == nil || ctx.Err() == nil {
-		return err
-	}
-	o.Again(shm.OpWithdraw)
-	o.A, o.B = number, place
-	if withdrawErr := o.Do(context.WithoutCancel(ctx)); withdrawErr != nil || o.N == 0 {
-		return withdrawErr
-	}
-	return err
+	return wrap("Queue.Put", q.payload.put(ctx, q.h, v, 0))
 }
 
 // TryPut sends v if there is room, and otherwise returns [ErrFull]. It does not
 // wait for a receiver, even under [WhenReceived].
 func (q *Queue[T]) TryPut(v T) error {
-	o := session.Begin(q.h, shm.OpPut)
-	defer o.End()
-	o.NoWait = true
-	return wrapTry("Queue.TryPut", q.payload.deliver(context.Background(), o, v), ErrFull)
+	return wrapTry("Queue.TryPut", q.payload.tryPut(q.h, v), ErrFull)
 }
 
-// wrapTry is wrap for a call that gives notReady where it would have waited.
-func wrapTry(call string, err, notReady error) error {
-	if errors.Is(err, shm.ErrWouldBlock) {
-		return notReady
-	}
-	return wrap(call, err)
+// PutMany sends values in order, at less cost than a Put for each. It returns how
+// many it sent, which is all of them unless there is an error.
+func (q *Queue[T]) PutMany(ctx context.Context, values []T) (int, error) {
+	n, err := q.payload.putMany(ctx, q.h, values)
+	return n, wrap("Queue.PutMany", err)
 }
 
 // Get takes the oldest message, waiting for one if need be. Once the queue is
 // closed and drained, it returns [ErrClosed].
 func (q *Queue[T]) Get(ctx context.Context) (T, error) {
-	o := session.Begin(q.h, shm.OpGet)
-	defer o.End()
-	v, err := q.payload.fetch(ctx, o)
+	v, err := q.payload.get(ctx, q.h, false)
 	return v, wrap("Queue.Get", err)
 }
 
 // TryGet takes the oldest message if there is one, and otherwise returns
 // [ErrEmpty], or [ErrClosed] if none can come.
 func (q *Queue[T]) TryGet() (T, error) {
-	o := session.Begin(q.h, shm.OpGet)
-	defer o.End()
-	o.NoWait = true
-	v, err := q.payload.fetch(context.Background(), o)
+	v, err := q.payload.get(context.Background(), q.h, true)
 	return v, wrapTry("Queue.TryGet", err, ErrEmpty)
+}
+
+// GetMany waits for a message, and takes it with some of those behind it, up to
+// limit in all. It may take fewer than are there.
+func (q *Queue[T]) GetMany(ctx context.Context, limit int) ([]T, error) {
+	values, err := q.payload.getMany(ctx, q.h, limit)
+	return values, wrap("Queue.GetMany", err)
 }
 
 // All yields messages until the queue is closed and drained. Any other error,
 // such as the context's, is yielded once and ends the sequence.
 func (q *Queue[T]) All(ctx context.Context) iter.Seq2[T, error] {
-	return untilEnd(func() (T, error) { return q.Get(ctx) }, func(err error) bool {
-		return errors.Is(err, ErrClosed) && !errors.Is(err, shm.ErrFreed)
-	})
+	return untilEnd(ctx, q.Get, isDrained)
 }
 
-// untilEnd yields what next returns, up to and including its first error,
-// unless that is the proper end.
-func untilEnd[T any](next func() (T, error), isEnd func(error) bool) iter.Seq2[T, error] {
-	return func(yield func(T, error) bool) {
-		for {
-			v, err := next()
-			if err != nil && isEnd(err) || !yield(v, err) || err != nil {
-				return
-			}
-		}
-	}
-}
+// Len returns the number of messages in the queue.
+func (q *Queue[T]) Len() (int, error) { return ask("Queue.Len", q.h, shm.OpLength) }
 
 // Close closes the queue for everyone, as with a channel: Put returns
 // [ErrClosed], and so does Get once it has drained the queue. Closing it again

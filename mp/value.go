@@ -31,7 +31,7 @@ func newCell[T any](ctx context.Context, kind uint8, p *payload[T], initial T, o
 	if err != nil {
 		return session.Handle{}, err
 	}
-	o := cfg.session.BeginCreate(kind, cfg.spec(shm.KindCell), 0)
+	o := cfg.session.BeginCreate(cfg.blueprint(kind, shm.KindCell))
 	defer o.End()
 	err = p.deliver(ctx, o, initial)
 	return o.Handle(), err
@@ -63,22 +63,30 @@ func (v *Value[T]) Update(ctx context.Context, fn func(T) T) (updated T, err err
 	if err := o.Do(ctx); err != nil {
 		return updated, wrap("Value.Update", err)
 	}
-	stored := false
+	err = completeOrUnlock(v.h, shm.OpUnlock, 0, func() error {
+		old, err := v.payload.decode(o.Out)
+		if err != nil {
+			return err
+		}
+		updated = fn(old)
+		o.Again(shm.OpEndUpdate)
+		return v.payload.deliver(context.Background(), o, updated)
+	})
+	return updated, wrap("Value.Update", err)
+}
+
+// completeOrUnlock runs the second half of an update, which unlocks the object as
+// it succeeds. If it fails or panics instead, the unlock operation does.
+func completeOrUnlock(h session.Handle, unlock shm.Op, arg uint64, complete func() error) error {
+	completed := false
 	defer func() {
-		if !stored {
-			_ = session.Do(context.Background(), v.h, shm.OpUnlock)
+		if !completed {
+			_, _, _ = session.Ask(context.Background(), h, unlock, arg, 0)
 		}
 	}()
-	x, err := v.payload.decode(o.Out)
-	if err == nil {
-		x = fn(x)
-		o.Again(shm.OpEndUpdate)
-		err = v.payload.deliver(context.Background(), o, x)
-	}
-	if stored = err == nil; !stored {
-		return updated, wrap("Value.Update", err)
-	}
-	return x, nil
+	err := complete()
+	completed = err == nil
+	return err
 }
 
 // Free destroys the Value. Freeing it again does nothing.

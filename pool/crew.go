@@ -99,7 +99,7 @@ func (c *crew) open() (err error) {
 			return h
 		}
 		spec := shm.Spec{Kind: shm.KindChannel, Flags: flags | shm.Infra | shm.Bound, Wait: wait}
-		if h, err = s.Create(c.ctx, session.KindInternal, spec, 0); err == nil {
+		if h, err = s.Create(c.ctx, session.Blueprint{Spec: spec}); err == nil {
 			c.channels = append(c.channels, h)
 		}
 		return h

@@ -24,7 +24,7 @@ type native struct {
 
 func (n *native) send(ctx context.Context, s *shipment) (int, error) {
 	home := n.pool.session
-	o := home.BeginCreate(session.KindInternal, shm.Spec{Kind: shm.KindBatch, Flags: shm.Infra | shm.Bound, Wait: home.Settings.UserWait}, 0)
+	o := home.BeginCreate(session.Blueprint{Spec: shm.Spec{Kind: shm.KindBatch, Flags: shm.Infra | shm.Bound, Wait: home.Settings.UserWait}})
 	s.collect = o
 	o.Key, o.Ends = n.heading, append(o.Ends, s.ends...)
 	o.Carry(s.items.Parts(), s.handles)

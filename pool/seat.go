@@ -112,7 +112,7 @@ func (s *seat) employ(onReady func()) (life, error) {
 	if err != nil || c.ctx.Err() != nil {
 		return life{}, err
 	}
-	returned, failure, err := task.Outcome(ctx, p.Record(), exit, func([]byte) error { return nil })
+	returned, failure, err := task.Outcome(ctx, p.Record(), &exit, func([]byte) error { return nil })
 	if !returned {
 		failure = exitError(exit)
 	}

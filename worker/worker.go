@@ -86,6 +86,11 @@ type Info struct {
 	PID  int
 	Name string // empty in the job's first process
 
+	// Its place in an mp.Group or among a pool's workers, from 0, and how many
+	// places there are. A replacement has the rank of the process that it replaces.
+	// Any other process is rank 0 of 1.
+	Rank, Size int
+
 	// The process that started this one. The first process has a ParentPID of 0.
 	ParentPID  int
 	ParentName string
@@ -93,7 +98,7 @@ type Info struct {
 
 // Self describes the calling process.
 func Self() Info {
-	info := Info{PID: os.Getpid()}
+	info := Info{PID: os.Getpid(), Size: 1}
 	s := session.Current()
 	if s == nil {
 		info.Host, _ = os.Hostname()
@@ -102,5 +107,6 @@ func Self() Info {
 	info.Node = int(s.Self.Node())
 	info.Host = s.Nodes[info.Node].Host
 	info.Name, info.ParentPID, info.ParentName = s.Assignment.Name, s.Assignment.ParentPID, s.Assignment.ParentName
+	info.Rank, info.Size = s.Assignment.Rank, max(s.Assignment.Size, 1)
 	return info
 }

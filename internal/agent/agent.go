@@ -28,6 +28,7 @@ type agent struct {
 
 	listener *control.Listener
 	nursery  *nursery
+	segments segments
 	watching sync.WaitGroup // a count of children not yet reported
 
 	mu       sync.Mutex
@@ -83,9 +84,15 @@ func (a *agent) open() (err error) {
 		InfraBytes: a.job.Settings.InfraPool.Bytes,
 		Dir:        a.job.Dir,
 	})
-	if err == nil {
-		a.listener, err = control.Listen(a.job.Address)
+	if err != nil {
+		return err
 	}
+	names := shm.Call{Op: shm.OpCreate, A: shm.Spec{Kind: shm.KindShard, Flags: shm.Infra, Wait: a.job.Settings.InfraWait}.Word()}
+	if err := a.node.Do(a.ctx, &names); err != nil {
+		return err
+	}
+	a.job.Names = names.Object
+	a.listener, err = control.Listen(a.job.Address)
 	return err
 }
 
@@ -100,6 +107,7 @@ func (a *agent) serve(founder *control.Conn) error {
 		go a.attend(m)
 		go a.accept()
 		go a.monitor()
+		go a.keepHouse()
 	}
 	<-a.ctx.Done()
 	a.shutDown()
@@ -158,4 +166,9 @@ func (a *agent) warn(format string, args ...any) {
 func (a *agent) do(c shm.Call) error {
 	defer a.node.Reset(&c)
 	return a.node.Do(a.ctx, &c)
+}
+
+// callNode performs one operation that takes no block, on any node, for a process.
+func (a *agent) callNode(owner shm.Owner, _ uint32, c *shm.Call) error {
+	return a.node.DoFor(a.ctx, owner, c)
 }

@@ -6,7 +6,6 @@ import (
 	"os"
 	"slices"
 	"strings"
-	"sync"
 	"syscall"
 	"time"
 
@@ -17,13 +16,14 @@ import (
 
 // A child is a process that the agent started. It leads a process group.
 type child struct {
-	request  *control.Start
-	parent   *member
-	process  *process
-	pid      int
-	output   *output
-	oomKills int64 // on the node, when it started
-	reported chan struct{}
+	request   *control.Start
+	parent    *member
+	process   *process
+	pid       int
+	output    *output
+	oomKills  int64         // on the node, when it started
+	announced chan struct{} // closed when its start is in its record
+	reported  chan struct{}
 
 	// These are for a child that runs a function.
 	owner    shm.Owner
@@ -43,12 +43,14 @@ func (c *child) record() shm.ID { return c.request.Assignment.Record }
 
 // start launches a process for parent, and answers in the process's record.
 func (a *agent) start(parent *member, request *control.Start) {
-	c := &child{request: request, parent: parent, reported: make(chan struct{})}
+	c := &child{request: request, parent: parent, announced: make(chan struct{}), reported: make(chan struct{})}
 	a.mu.Lock()
 	err := a.launch(c)
 	if err == nil {
 		a.children[c.record()] = c
-		parent.children[c] = struct{}{}
+		if !request.Detached {
+			parent.children[c] = struct{}{}
+		}
 		a.watching.Add(1)
 	}
 	a.mu.Unlock()
@@ -104,7 +106,7 @@ func (a *agent) launch(c *child) (err error) {
 	if path == "" {
 		path, shown = programOf(c.parent.pid, request.OwnPath), request.OwnPath
 	}
-	if c.process, err = a.nursery.start(path, request.Args, env, dir, c.output.childEnds()); err != nil {
+	if c.process, err = a.nursery.start(path, request.Args, &syscall.ProcAttr{Dir: dir, Env: env, Files: c.output.childEnds()}, request.CPUs); err != nil {
 		c.output.abandon()
 		return fmt.Errorf("%s: %w", shown, err)
 	}
@@ -141,15 +143,7 @@ func (a *agent) folderFor(request *control.Start) (string, error) {
 func (a *agent) watch(c *child) {
 	defer a.watching.Done()
 	a.forwardOutput(c)
-	// This can wait for a latch that the child dies with, so it must not hold up
-	// the burial.
-	var announced sync.WaitGroup
-	announced.Go(func() {
-		// The argument must outlive the parent of a detached child.
-		_ = a.do(shm.Call{Op: shm.OpUnbind, Object: c.request.Assignment.Argument})
-		_ = a.do(shm.Call{Op: shm.OpNote, Object: c.record(), A: uint64(c.pid), B: uint64(c.owner)})
-		c.oomKills = host.OOMKills()
-	})
+	go a.announce(c)
 
 	status := <-c.process.ended
 	diedAt := shm.Now()
@@ -170,9 +164,22 @@ func (a *agent) watch(c *child) {
 	for _, m := range c.members {
 		<-m.buried
 	}
-	announced.Wait()
+	<-c.announced
 	c.output.drain()
 	a.report(c, a.explain(c, status, diedAt))
+}
+
+// announce tells the parent that a child has started. It can wait for a latch, so
+// it must not hold up the burial of a child that dies at once.
+func (a *agent) announce(c *child) {
+	defer close(c.announced)
+	for _, barrier := range c.request.Barriers {
+		_ = a.callNode(c.owner, barrier.Node, &shm.Call{Op: shm.OpJoin, Object: shm.ID{Index: barrier.ID, Gen: barrier.Gen}})
+	}
+	// The argument must outlive the parent of a detached child.
+	_ = a.do(shm.Call{Op: shm.OpUnbind, Object: c.request.Assignment.Argument})
+	_ = a.do(shm.Call{Op: shm.OpNote, Object: c.record(), A: uint64(c.pid), B: uint64(c.owner)})
+	c.oomKills = host.OOMKills()
 }
 
 func (a *agent) signal(request *control.Signal) {
@@ -191,6 +198,9 @@ func (a *agent) signal(request *control.Signal) {
 			a.terminate(c)
 		case control.Nudge:
 			c.tell(control.LifelineNudge)
+		case control.Raise:
+			c.killed = c.killed || request.Number == syscall.SIGKILL
+			a.nursery.signal(c.process, request.Number, false)
 		}
 	}
 }

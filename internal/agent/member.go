@@ -54,6 +54,7 @@ func (a *agent) greet(conn *control.Conn, founder bool) (*member, error) {
 	welcome.Self = m.owner
 	if lifeline != nil {
 		defer lifeline.Close()
+		<-m.child.announced
 		welcome.Assignment, files = m.child.request.Assignment, append(files, lifeline)
 	}
 	_ = control.Send(conn, welcome, files...) // if it has died, attend finds out
@@ -137,6 +138,8 @@ func (a *agent) serveRequests(m *member) {
 			a.start(m, request.Start)
 		case request.Signal != nil:
 			a.signal(request.Signal)
+		case request.Segment != nil:
+			a.serveSegment(m, request.Segment)
 		}
 	}
 }

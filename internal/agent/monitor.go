@@ -15,9 +15,6 @@ import (
 
 var errCritical = errors.New("the node is nearly out of memory")
 
-// trimInterval is how long memory must lie unused before it is given back.
-const trimInterval = 2 * time.Second
-
 type pressure int
 
 const (
@@ -51,17 +48,14 @@ func (g *gauge) read(m host.Memory) pressure {
 // monitor watches the node's memory until the job ends.
 func (a *agent) monitor() {
 	g := gauge{settings: a.job.Settings}
-	readings, trims := time.NewTicker(monitorInterval), time.NewTicker(trimInterval)
+	readings := time.NewTicker(monitorInterval)
 	defer readings.Stop()
-	defer trims.Stop()
 	for {
 		if m, err := host.ReadMemory(); err == nil {
 			a.respond(g.read(m), m)
 		}
 		select {
 		case <-readings.C:
-		case <-trims.C:
-			a.node.Trim()
 		case <-a.ctx.Done():
 			return
 		}

@@ -45,18 +45,19 @@ func newNursery() *nursery {
 	return n
 }
 
-// start runs a program in a new process group, with files as its first descriptors.
-func (n *nursery) start(path string, args, env []string, dir string, files []uintptr) (*process, error) {
+// start runs a program in a new process group, on the given CPUs if there are any.
+func (n *nursery) start(path string, args []string, attr *syscall.ProcAttr, cpus []int) (*process, error) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	p := &process{ended: make(chan syscall.WaitStatus, 1)}
 	done := make(chan error)
 	n.forks <- func() {
-		sys := &syscall.SysProcAttr{Setpgid: true}
-		DieWithParent(sys)
-		var err error
-		p.pid, err = syscall.ForkExec(path, args, &syscall.ProcAttr{Dir: dir, Env: env, Files: files, Sys: sys})
-		done <- err
+		attr.Sys = &syscall.SysProcAttr{Setpgid: true}
+		DieWithParent(attr.Sys)
+		done <- withAffinity(cpus, func() (err error) {
+			p.pid, err = syscall.ForkExec(path, args, attr)
+			return err
+		})
 	}
 	if err := <-done; err != nil {
 		return nil, err

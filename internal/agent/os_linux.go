@@ -4,6 +4,7 @@ package agent
 
 import (
 	"bytes"
+	"fmt"
 	"os"
 	"strconv"
 	"syscall"
@@ -94,4 +95,26 @@ func watchProcess(pid int, conn *control.Conn, died func()) (kill, forget func()
 		_ = raw.Control(func(fd uintptr) { _ = unix.PidfdSendSignal(int(fd), unix.SIGKILL, nil, 0) })
 	}
 	return kill, func() { _ = file.Close() }
+}
+
+// withAffinity runs fork with this thread on the given CPUs, which a child inherits.
+func withAffinity(cpus []int, fork func() error) error {
+	if len(cpus) == 0 {
+		return fork()
+	}
+	var allowed, wanted unix.CPUSet
+	if err := unix.SchedGetaffinity(0, &allowed); err != nil {
+		return err
+	}
+	for _, cpu := range cpus {
+		if !allowed.IsSet(cpu) {
+			return fmt.Errorf("CPU %d is not one of the %d that the job may use on this node", cpu, allowed.Count())
+		}
+		wanted.Set(cpu)
+	}
+	if err := unix.SchedSetaffinity(0, &wanted); err != nil {
+		return err
+	}
+	defer func() { _ = unix.SchedSetaffinity(0, &allowed) }()
+	return fork()
 }

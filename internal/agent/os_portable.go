@@ -3,6 +3,7 @@
 package agent
 
 import (
+	"errors"
 	"maps"
 	"os"
 	"path/filepath"
@@ -46,4 +47,11 @@ func waitTargets(running map[int]*process) []int { return slices.Collect(maps.Ke
 // watchProcess leaves it to the socket to tell of the process's end.
 func watchProcess(pid int, conn *control.Conn, _ func()) (kill, forget func()) {
 	return killWhileConnected(pid, conn), nil
+}
+
+func withAffinity(cpus []int, fork func() error) error {
+	if len(cpus) > 0 {
+		return errors.New("this system cannot tie a process to CPUs; leave out the Affinity option")
+	}
+	return fork()
 }

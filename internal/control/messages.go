@@ -1,14 +1,15 @@
 // Package control is the protocol between a process and its node's agent. It
 // carries the handshake and requests about processes, never users' messages.
 //
-// After the handshake the socket runs one way: the agent answers in shared
-// memory, where a caller can wait with a context and no goroutine need read.
+// After the handshake the agent answers in shared memory,
+// where a caller can wait with a context and no goroutine need read.
 package control
 
 import (
 	"syscall"
 	"time"
 
+	"dragonmp.example/internal/codec"
 	"dragonmp.example/internal/config"
 	"dragonmp.example/internal/shm"
 )
@@ -38,6 +39,7 @@ type Welcome struct {
 	Dir        string
 	Settings   config.Settings
 	Nodes      []Node
+	Names      shm.ID // a shard on node 0
 	Assignment Assignment
 }
 
@@ -56,6 +58,8 @@ type Assignment struct {
 	Record    shm.ID // a cell, for the result
 	Name      string
 
+	Rank, Size int // in its group or pool
+
 	ParentPID  int
 	ParentName string
 }
@@ -69,8 +73,18 @@ const (
 
 // A Request has one field set.
 type Request struct {
-	Start  *Start  `msgpack:",omitempty"`
-	Signal *Signal `msgpack:",omitempty"`
+	Start   *Start   `msgpack:",omitempty"`
+	Signal  *Signal  `msgpack:",omitempty"`
+	Segment *Segment `msgpack:",omitempty"`
+}
+
+// Segment asks for the memory of a SharedMemory, which the agent makes if it has
+// none yet. It is the one request that is answered on the socket: by a refusal, or
+// by an empty string and a descriptor. With a Size of 0 it only says that the
+// object has been freed, and has no answer.
+type Segment struct {
+	Object shm.ID
+	Size   int64
 }
 
 // Start asks for a process. The agent notes its pid and owner in the Record, or
@@ -84,6 +98,9 @@ type Start struct {
 	Dir        string
 	DirChosen  bool // so that its absence is an error
 	Grace      time.Duration
+	Detached   bool
+	CPUs       []int
+	Barriers   []codec.Handle // that it is a party of from its start
 
 	// Output is a channel for the streams that the caller wants. Each message is
 	// a descriptor number and then bytes.
@@ -95,6 +112,7 @@ type Start struct {
 type Signal struct {
 	Records []shm.ID
 	Action  Action
+	Number  syscall.Signal // for Raise
 }
 
 // An Action is something done to a running process.
@@ -107,6 +125,8 @@ const (
 	Terminate
 	// Nudge makes a pool's worker check whether its task is still wanted.
 	Nudge
+	// Raise sends a signal.
+	Raise
 )
 
 // Exit is the last word in a process's record.

@@ -61,16 +61,14 @@ func parseHeading(data []byte) (Heading, error) {
 // AppendTicket encodes an invitation to work on a batch. A ticket is only a hint:
 // it is the batch that decides who runs each item, so extra ones do no harm.
 func AppendTicket(b []byte, batch session.Handle) []byte {
-	return binary.LittleEndian.AppendUint64(binary.LittleEndian.AppendUint64(b, 0), idWord(batch))
+	return binary.LittleEndian.AppendUint64(binary.LittleEndian.AppendUint64(b, 0), session.Word(batch))
 }
-
-func idWord(h session.Handle) uint64 { return shm.ID{Index: h.ID, Gen: h.Gen}.Word() }
 
 // AppendChunk encodes all of a chunk but its items, which follow it and have the
 // given lengths. The chunk is wanted for as long as the object call exists.
 func AppendChunk(b []byte, tag Tag, call session.Handle, heading []byte, lengths []int) []byte {
 	b = binary.LittleEndian.AppendUint64(b, uint64(tag))
-	b = binary.LittleEndian.AppendUint64(b, idWord(call))
+	b = binary.LittleEndian.AppendUint64(b, session.Word(call))
 	b = append(binary.AppendUvarint(b, uint64(len(heading))), heading...)
 	b = binary.AppendUvarint(b, uint64(len(lengths)))
 	for _, length := range lengths {

@@ -1,6 +1,7 @@
 package session
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -21,6 +22,18 @@ const (
 	KindLock
 	KindValue
 	KindProcess
+	KindConn
+	KindJoinableQueue
+	KindRLock
+	KindSemaphore
+	KindEvent
+	KindCondition
+	KindBarrier
+	KindArray
+	KindSharedMemory
+	KindShared
+	KindDict
+	KindGroup
 )
 
 var (
@@ -32,6 +45,7 @@ var (
 type Op struct {
 	shm.Call
 	Payload codec.Buffer
+	Scratch []byte // for the caller, to build a Key in
 
 	handle  Handle
 	session *Session
@@ -69,18 +83,24 @@ func (s *Session) HandleOf(id shm.ID) Handle {
 	return Handle{Job: s.Job, Node: s.Self.Node(), ID: id.Index, Gen: id.Gen, Kind: KindInternal}
 }
 
+// A Blueprint describes an object to make.
+type Blueprint struct {
+	Kind        uint8 // of its handle; 0 for the runtime's own
+	Node        int
+	Spec        shm.Spec
+	Limit, Link uint64
+}
+
 // BeginCreate prepares the making of an object. After Do, Handle names it.
-func (s *Session) BeginCreate(kind uint8, spec shm.Spec, limit uint64) *Op {
-	h := s.HandleOf(shm.ID{})
-	h.Kind = kind
-	o := Begin(h, shm.OpCreate)
-	o.A, o.B = spec.Word(), limit
+func (s *Session) BeginCreate(b Blueprint) *Op {
+	o := Begin(Handle{Job: s.Job, Node: uint32(b.Node), Kind: cmp.Or(b.Kind, KindInternal)}, shm.OpCreate)
+	o.A, o.B, o.C = b.Spec.Word(), b.Limit, b.Link
 	return o
 }
 
 // Create makes an object that needs no payload.
-func (s *Session) Create(ctx context.Context, kind uint8, spec shm.Spec, limit uint64) (Handle, error) {
-	o := s.BeginCreate(kind, spec, limit)
+func (s *Session) Create(ctx context.Context, b Blueprint) (Handle, error) {
+	o := s.BeginCreate(b)
 	defer o.End()
 	if err := o.Do(ctx); err != nil {
 		return Handle{}, err
@@ -95,15 +115,6 @@ func (o *Op) Handle() Handle {
 	return h
 }
 
-// Encode makes v the Op's payload.
-func Encode[T any](o *Op, c *codec.Codec[T], v T) error {
-	if err := c.Encode(&o.Payload, v); err != nil {
-		return err
-	}
-	o.Carry(o.Payload.Parts(), o.Payload.Handles())
-	return nil
-}
-
 // Carry sets the Op's payload, and says which handles are in it.
 func (o *Op) Carry(data [][]byte, handles []Handle) { o.Data, o.carried = data, handles }
 
@@ -113,25 +124,15 @@ func (o *Op) Do(ctx context.Context) error {
 		return o.err
 	}
 	if len(o.carried) != 0 {
-		if err := o.shareCarried(ctx); err != nil {
-			return err
-		}
+		return o.doCarrying(ctx)
 	}
-	return o.session.Node.Do(ctx, &o.Call)
+	return o.perform(ctx)
 }
 
-// shareCarried prepares the objects in the payload for their new users.
-func (o *Op) shareCarried(ctx context.Context) error {
-	for _, h := range o.carried {
-		if h.Kind == KindProcess {
-			if err := shareProcess(ctx, h); err != nil {
-				return err
-			}
-		}
-	}
-	o.carried = nil
-	return nil
-}
+func (o *Op) perform(ctx context.Context) error { return o.session.Node.Do(ctx, &o.Call) }
+
+// Aim points the Op at another object of the same job.
+func (o *Op) Aim(h Handle) { o.Object, o.handle = idOf(h), h }
 
 // Messages yields those that an Op has taken several of.
 func (o *Op) Messages() iter.Seq[[]byte] {
@@ -163,6 +164,9 @@ func (o *Op) End() {
 	if o.Payload.Len() > 1<<20 {
 		o.Payload = codec.Buffer{}
 	}
+	if o.Scratch = o.Scratch[:0]; cap(o.Scratch) > 1<<20 {
+		o.Scratch = nil
+	}
 	o.Again(0)
 	o.err = nil
 	idleOps.Put(o)
@@ -174,6 +178,36 @@ func Do(ctx context.Context, h Handle, op shm.Op) error {
 	defer o.End()
 	return o.Do(ctx)
 }
+
+// Ask performs an operation whose arguments and results are numbers.
+func Ask(ctx context.Context, h Handle, op shm.Op, a, b uint64) (n, m uint64, err error) {
+	o := Begin(h, op)
+	defer o.End()
+	o.A, o.B = a, b
+	err = o.Do(ctx)
+	return o.N, o.M, err
+}
+
+// Try performs an operation if it need not wait, and reports whether it did.
+func Try(h Handle, op shm.Op) (bool, error) {
+	o := Begin(h, op)
+	defer o.End()
+	o.NoWait = true
+	err := o.Do(context.Background())
+	if errors.Is(err, shm.ErrWouldBlock) {
+		return false, nil
+	}
+	return err == nil, err
+}
+
+// Sibling returns the handle of an object on the same node as h, from its ID word.
+func Sibling(h Handle, word uint64, kind uint8) Handle {
+	id := shm.IDOf(word)
+	return Handle{Job: h.Job, Node: h.Node, ID: id.Index, Gen: id.Gen, Kind: kind}
+}
+
+// Word is the inverse of [Sibling].
+func Word(h Handle) uint64 { return idOf(h).Word() }
 
 // Put sends a message that holds no handles to a channel.
 func Put(ctx context.Context, channel Handle, message []byte) error {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"runtime"
 	"sync"
+	"syscall"
 
 	"dragonmp.example/internal/codec"
 	"dragonmp.example/internal/control"
@@ -51,8 +52,12 @@ func forget(record Handle) (wasShared bool) {
 	return wasShared
 }
 
-// shareProcess makes a record last until it is freed or the job ends.
-func shareProcess(ctx context.Context, record Handle) error {
+// Share prepares an object for other processes to have its handle: a process's
+// record then lasts until it is freed or the job ends.
+func Share(ctx context.Context, record Handle) error {
+	if record.Kind != KindProcess {
+		return nil
+	}
 	record.Part = 0
 	shared.Lock()
 	if _, ours := shared.records[record]; ours {
@@ -103,7 +108,15 @@ func PID(ctx context.Context, record Handle) (int, error) {
 
 // Signal acts on processes. It does not wait for the effect.
 func (s *Session) Signal(action control.Action, records ...Handle) error {
-	request := &control.Signal{Action: action}
+	return s.signal(&control.Signal{Action: action}, records)
+}
+
+// Raise sends a signal to a process.
+func (s *Session) Raise(sig syscall.Signal, record Handle) error {
+	return s.signal(&control.Signal{Action: control.Raise, Number: sig}, []Handle{record})
+}
+
+func (s *Session) signal(request *control.Signal, records []Handle) error {
 	for _, h := range records {
 		if _, err := sessionFor(h); err != nil {
 			return err
@@ -143,4 +156,10 @@ func View(ctx context.Context, cell Handle, read func(data []byte) error) error 
 		return shm.ErrFreed
 	}
 	return err
+}
+
+// LocalCopy returns a cell on this node with the value of one that never changes.
+func LocalCopy(_ context.Context, cell Handle) (Handle, error) {
+	_, err := sessionFor(cell)
+	return cell, err
 }

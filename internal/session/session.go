@@ -26,8 +26,9 @@ type Session struct {
 	// function, and otherwise -1.
 	Lifeline int
 
-	conn  *control.Conn
-	agent *agent.Process // if this process founded the job
+	conn   *control.Conn
+	asking sync.Mutex     // held while an answer is awaited on conn
+	agent  *agent.Process // if this process founded the job
 }
 
 var (
@@ -165,10 +166,22 @@ func (s *Session) request(r control.Request) error {
 	if err := s.Node.Err(); err != nil {
 		return err
 	}
-	err := control.Send(s.conn, r)
-	if err != nil && !s.agentAlive() {
-		s.Node.Doom(shm.AgentGone)
-		return s.Node.Err()
+	if err := control.Send(s.conn, r); err != nil {
+		return s.explainSilence(err)
 	}
-	return err
+	return nil
+}
+
+// explainSilence replaces an error of the socket if the agent has died.
+func (s *Session) explainSilence(err error) error {
+	if s.agentAlive() {
+		return err
+	}
+	s.Node.Doom(shm.AgentGone)
+	return s.Node.Err()
+}
+
+// NamesHandle returns the shard that holds the job's names.
+func (s *Session) NamesHandle() Handle {
+	return Handle{Job: s.Job, ID: s.Names.Index, Gen: s.Names.Gen, Kind: KindDict}
 }

@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"syscall"
@@ -30,12 +31,16 @@ type Launch struct {
 	// or a command.
 	Command []string
 
-	Name     string
-	Dir      string
-	Env      []string // added to this process's
-	Defaults []string // added where not set, and not passed on to its children
-	Grace    time.Duration
-	Output   Output
+	Node       int
+	Name       string
+	Rank, Size int
+	Detached   bool
+	CPUs       []int
+	Dir        string
+	Env        []string // added to this process's
+	Defaults   []string // added where not set, and not passed on to its children
+	Grace      time.Duration
+	Output     Output
 }
 
 // Start starts a process. The context bounds only the start.
@@ -56,7 +61,7 @@ func (s *Session) Start(ctx context.Context, l Launch) (_ *Process, err error) {
 		if err != nil {
 			return h
 		}
-		o := s.BeginCreate(kind, shm.Spec{Kind: of, Flags: shm.Infra | shm.Bound, Wait: s.Settings.InfraWait}, limit)
+		o := s.BeginCreate(Blueprint{Kind: kind, Node: l.Node, Spec: shm.Spec{Kind: of, Flags: shm.Infra | shm.Bound, Wait: s.Settings.InfraWait}, Limit: limit})
 		defer o.End()
 		o.Carry(data, carried)
 		if err = o.Do(ctx); err == nil {
@@ -129,13 +134,16 @@ var ownPath = sync.OnceValue(func() string {
 func (s *Session) describe(l Launch) (r *control.Start, err error) {
 	r = &control.Start{
 		Assignment: control.Assignment{
-			Function: l.Function, Signature: l.Signature, Name: l.Name,
+			Function: l.Function, Signature: l.Signature, Name: l.Name, Rank: l.Rank, Size: l.Size,
 			ParentPID: os.Getpid(), ParentName: s.Assignment.Name,
 		},
 		Args:      os.Args,
 		Env:       childEnvironment(os.Environ(), l.Env, l.Defaults),
 		DirChosen: l.Dir != "",
 		Grace:     l.Grace,
+		Detached:  l.Detached,
+		CPUs:      l.CPUs,
+		Barriers:  slices.DeleteFunc(slices.Clone(l.Handles), func(h Handle) bool { return h.Kind != KindBarrier }),
 		Stdout:    l.Output.Stdout != nil,
 		Stderr:    l.Output.Stderr != nil,
 	}

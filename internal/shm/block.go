@@ -15,7 +15,7 @@ func (n *Node) poolOf(b block) *memoryPool {
 
 // contents returns a block's payload.
 func (n *Node) contents(b block) []byte {
-	size, length := n.poolOf(b).sizeAt(b), n.get(b.at(blockLength))&offsetMask
+	size, length := n.poolOf(b).sizeAt(b), n.get(b.at(blockLength))
 	check(length <= size-blockHeader)
 	return n.bytes(b.payload(), length)
 }

@@ -1,14 +1,16 @@
 package shm
 
+import "slices"
+
 // A Call is one operation on one object, with its arguments and results. What
 // the fields mean depends on Op. Use it for one operation, then [Node.Reset] it.
 type Call struct {
-	Op     Op
-	Object ID
-	A, B   uint64
-	Key    []byte
-	Data   [][]byte // a payload, as a gather list
-	NoWait bool
+	Op      Op
+	Object  ID
+	A, B, C uint64
+	Key     []byte
+	Data    [][]byte // a payload, as a gather list
+	NoWait  bool
 
 	N, M uint64
 	Out  []byte // valid until Reset; it may be shared memory
@@ -20,6 +22,7 @@ type Call struct {
 	staged    block  // Data, copied ahead of the latch; kept between attempts
 	taken     block  // the block that Out lies in
 	buffer    []byte
+	limbo     *Limbo
 
 	// The state of one attempt.
 	held    []heldLatch
@@ -49,7 +52,7 @@ func (n *Node) Reset(c *Call) {
 	if cap(c.buffer) > 1<<20 {
 		c.buffer = nil
 	}
-	c.A, c.B, c.N, c.M, c.staged, c.taken = 0, 0, 0, 0, 0, 0
+	c.A, c.B, c.C, c.N, c.M, c.staged, c.taken = 0, 0, 0, 0, 0, 0, 0
 	c.Key, c.Data, c.Out, c.Ends, c.NoWait = nil, nil, nil, c.Ends[:0], false
 }
 
@@ -125,6 +128,35 @@ func (n *Node) finish(c *Call, succeeded bool) {
 	if len(c.fresh)+len(c.spent) != 0 {
 		n.settleBlocks(c, succeeded)
 	}
+}
+
+// checkpoint commits the attempt so far, for one that makes several changes, each
+// of which can stand alone.
+func (n *Node) checkpoint(c *Call) {
+	if c.journal.n != nil {
+		c.journal.commit()
+	}
+	n.settleBlocks(c, true)
+}
+
+// unlessProgress is the result of an attempt at many things that has met err,
+// having done c.N of them.
+func (c *Call) unlessProgress(err error) error {
+	if c.N > 0 {
+		return nil
+	}
+	return err
+}
+
+func (c *Call) holds(l latch) bool {
+	return slices.ContainsFunc(c.held, func(h heldLatch) bool { return h.latch == l })
+}
+
+func boolWord(b bool) uint64 {
+	if b {
+		return 1
+	}
+	return 0
 }
 
 func (n *Node) settleBlocks(c *Call, succeeded bool) {

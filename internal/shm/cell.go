@@ -110,10 +110,11 @@ func endUpdate(n *Node, c *Call, o object) error {
 }
 
 // buryUpdater leaves the old value, which an update changes only as it ends.
-func buryUpdater(n *Node, _ *Call, o object, dead Owner) {
+func buryUpdater(n *Node, _ *Call, o object, dead Owner) error {
 	if holdsLock(n, o, dead) {
 		n.put(o.at(lockHolder), 0)
 	}
+	return nil
 }
 
 func note(n *Node, c *Call, o object) error {

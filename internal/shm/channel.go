@@ -27,6 +27,9 @@ const (
 
 	// A message larger than this has a block of its own.
 	inlineLimit = 4 << 10
+
+	// SmallMessage is the largest that OpPutMany takes.
+	SmallMessage = inlineLimit
 )
 
 // A stamp is a record's type, the low bits of its number, and a length or offset.

@@ -70,7 +70,7 @@ func get(n *Node, c *Call, o object) error {
 		return n.takeBlock(c, o, s)
 	}
 	c.copyOut(n.bytes(head+8, s.value()))
-	if n.spec(o).Flags&Receipts != 0 {
+	if n.spec(o).Flags&(Receipts|Joinable) != 0 {
 		return n.pass(c, o, 1, head+s.size())
 	}
 	n.put(o.at(channelTaken), n.get(o.at(channelTaken))+1) // the commit
@@ -131,6 +131,11 @@ func (n *Node) pass(c *Call, o object, count, head uint64) error {
 		check(len(c.Out) >= 8)
 		j.set(e.first(), binary.LittleEndian.Uint64(c.Out))
 	}
+	if n.spec(o).Flags&Joinable != 0 {
+		if err := n.owe(c, o, count); err != nil {
+			return err
+		}
+	}
 	j.add(o.at(channelTaken), int64(count))
 	j.set(o.at(channelHead), head)
 	n.commitReceive(c, o)
@@ -153,6 +158,23 @@ func receipt(n *Node, c *Call, o object) error {
 	if e := n.ledger(o).find(Owner(c.A)); e != 0 {
 		c.N = n.get(e.first())
 		n.change(c, o).set(e.owner(), 0)
+	}
+	return nil
+}
+
+// peek succeeds when a get would not wait.
+func peek(n *Node, c *Call, o object) error {
+	if _, err := n.awaitRecord(c, o); wouldBlock(err) {
+		return err
+	}
+	return nil
+}
+
+// length asks the first record whether the channel is empty, because a sender
+// counts its record only after committing it.
+func length(n *Node, c *Call, o object) error {
+	if n.frontRecord(o) != 0 {
+		c.N = uint64(max(int64(n.load(o.at(channelSent))-n.get(o.at(channelGone))), 1))
 	}
 	return nil
 }

@@ -12,21 +12,52 @@ func stageMessage(n *Node, c *Call, o object) error {
 	return n.stage(c, &n.user)
 }
 
-func hasRoom(n *Node, _ *Call, o object) bool {
-	limit, sent := n.get(o.at(objectLimit)), n.load(o.at(channelSent))
+func (n *Node) limitFor(c *Call, o object) uint64 {
+	if limit := n.get(o.at(objectLimit)); limit != 0 {
+		return limit
+	}
+	return c.A
+}
+
+func hasRoom(n *Node, c *Call, o object) bool {
+	limit, sent := n.limitFor(c, o), n.load(o.at(channelSent))
 	return limit == 0 || int64(sent-n.load(o.at(channelGone))) < int64(limit) || n.load(o.at(objectClosed)) != 0
 }
 
-func put(n *Node, c *Call, o object) error {
-	if n.get(o.at(objectClosed)) != 0 {
+// admit returns nil if the channel can take another message.
+func (n *Node) admit(c *Call, o object) error {
+	if n.load(o.at(objectClosed)) != 0 {
 		return ErrClosed
 	}
-	if limit, sent := n.get(o.at(objectLimit)), n.get(o.at(channelSent)); limit != 0 && sent-n.get(o.at(channelSeenGone)) >= limit {
+	if limit, sent := n.limitFor(c, o), n.get(o.at(channelSent)); limit != 0 && sent-n.get(o.at(channelSeenGone)) >= limit {
 		gone := n.load(o.at(channelGone))
 		n.put(o.at(channelSeenGone), gone)
 		if sent-gone >= limit {
 			return c.await(o.drained())
 		}
+	}
+	return nil
+}
+
+// putMany stops at the first message that must wait.
+func putMany(n *Node, c *Call, o object) error {
+	defer n.announceMessage(c, o)
+	for c.N = 0; int(c.N) < len(c.Ends); c.N++ {
+		err := n.admit(c, o)
+		if err == nil {
+			message := [1][]byte{c.piece(int(c.N))}
+			_, err = n.appendRecord(c, o, message[:])
+		}
+		if err != nil {
+			return c.unlessProgress(err)
+		}
+	}
+	return nil
+}
+
+func put(n *Node, c *Call, o object) error {
+	if err := n.admit(c, o); err != nil {
+		return err
 	}
 	at, err := n.appendRecord(c, o, c.Data)
 	if err != nil {

@@ -13,6 +13,8 @@ var (
 	ErrClosed      = errors.New("closed")
 	ErrOwnerDied   = errors.New("its holder died")
 	ErrNotHeld     = errors.New("not held by this caller")
+	ErrBroken      = errors.New("the barrier is broken")
+	ErrOverLimit   = errors.New("past its limit")
 	ErrOutOfMemory = errors.New("out of memory")
 	ErrNodeLost    = errors.New("node lost")
 	ErrDamaged     = errors.New("its shared memory was overwritten; look for a stray write in C or unsafe code")

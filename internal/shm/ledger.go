@@ -12,7 +12,10 @@ type ledger struct {
 
 type entry uint64
 
-const entryBytes = 24
+const (
+	entryBytes  = 24
+	firstLedger = 4 * entryBytes
+)
 
 func (e entry) owner() uint64  { return uint64(e) }
 func (e entry) first() uint64  { return uint64(e) + 8 }
@@ -38,6 +41,38 @@ func (l ledger) of(owner Owner) iter.Seq[entry] {
 	}
 }
 
+// all yields the entries that are in use.
+func (l ledger) all() iter.Seq[entry] {
+	return func(yield func(entry) bool) {
+		for at := l.start; at+entryBytes <= l.end; at += entryBytes {
+			if l.n.get(at) != 0 && !yield(entry(at)) {
+				return
+			}
+		}
+	}
+}
+
+// findWith returns an owner's entry that has the given first word, or 0.
+func (l ledger) findWith(owner Owner, first uint64) entry {
+	for e := range l.of(owner) {
+		if l.n.get(e.first()) == first {
+			return e
+		}
+	}
+	return 0
+}
+
+// inLedger looks without the latch, so that a death need not wait for a paused
+// user of an object that it has nothing to do with. In doubt it says yes.
+func inLedger(n *Node, o object, owner Owner) (found bool) {
+	found = true
+	ignoreDamage(func() {
+		before := n.load(o.at(objectLedger))
+		found = n.ledger(o).find(owner) != 0 || n.load(o.at(objectLedger)) != before
+	})
+	return found
+}
+
 // find returns an owner's first entry, or 0.
 func (l ledger) find(owner Owner) entry {
 	for e := range l.of(owner) {
@@ -61,7 +96,7 @@ func (n *Node) addEntry(c *Call, o object, owner Owner, first, second uint64) (e
 	e := l.find(0)
 	if e == 0 {
 		size := l.end - l.start
-		b, err := n.newBlock(c, &n.infra, max(2*size, 4*entryBytes))
+		b, err := n.newBlock(c, &n.infra, max(2*size, firstLedger))
 		if err != nil {
 			return 0, err
 		}

@@ -44,9 +44,20 @@ func holdsLock(n *Node, o object, owner Owner) bool {
 	return n.load(o.at(lockHolder)) == uint64(owner)
 }
 
-func buryLockHolder(n *Node, _ *Call, o object, dead Owner) {
+func buryLockHolder(n *Node, _ *Call, o object, dead Owner) error {
 	if holdsLock(n, o, dead) {
 		n.put(o.at(lockOrphaned), 1)
 		n.put(o.at(lockHolder), 0)
 	}
+	return nil
+}
+
+func isOrphaned(n *Node, _ *Call, o object) bool { return n.load(o.at(lockOrphaned)) != 0 }
+
+// awaitOrphaned is woken by the burial itself, which wakes everyone.
+func awaitOrphaned(n *Node, c *Call, o object) error {
+	if !isOrphaned(n, c, o) {
+		return c.await(o.drained())
+	}
+	return nil
 }

@@ -19,9 +19,9 @@ const (
 	nodeUserBytes  = 24
 	nodeInfraBytes = 32
 	nodeFate       = 40
-	nodeEpoch      = 48 // changes whenever every waiter must look again
-	nodeSlotsUsed  = 56 // no slot at or above this was ever used
-	nodeSeals      = 128
+	nodeEpoch      = 48  // changes whenever every waiter must look again
+	nodeSlotsUsed  = 56  // no slot at or above this was ever used
+	nodeLimbo      = 128 // some pipe's end may be in limbo
 
 	tableState     = 1 << 10
 	infraPoolState = 4 << 10
@@ -177,4 +177,18 @@ func (n *Node) Usage() Usage {
 		InfraBytes: int64(n.load(n.infra.state + poolUsed)),
 		Objects:    int(n.load(tableState+tableUserObjects) + n.load(tableState+tableInfraObjects)),
 	}
+}
+
+// NewSegment returns a file of zeros that is backed by memory, for
+// processes to map. It is apart from the memory pools, so that a mapping of it can
+// outlive its object.
+func NewSegment(dir string, size int64) (*os.File, error) {
+	file, err := createFile("dragonmp-segment", dir, size)
+	if err != nil {
+		return nil, err
+	}
+	if err := reserve(file, 0, uint64(size)); err != nil {
+		return nil, errors.Join(err, file.Close())
+	}
+	return file, nil
 }

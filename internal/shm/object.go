@@ -21,6 +21,12 @@ const (
 	KindBatch
 	KindLock
 	KindCell
+	KindPipe
+	KindCounter
+	KindCondition
+	KindBarrier
+	KindArray
+	KindShard
 	kindCount
 )
 
@@ -36,6 +42,8 @@ const (
 	Receipts
 	// Rendezvous marks a channel whose senders wait until a message is taken.
 	Rendezvous
+	// Joinable makes a channel count the messages that are taken and not yet done.
+	Joinable
 )
 
 // A Spec describes an object to [OpCreate].
@@ -63,7 +71,8 @@ const (
 	objectClosed   = 24
 	objectLedger   = 32 // a block
 	objectExtra    = 40 // a block
-	objectNextFree = 48
+	objectLink     = 48 // a number that its maker gave it
+	objectNextFree = 56
 
 	objectChanged = 64 // a signal: there is something to take
 	objectDrained = 80 // a signal: something was taken
@@ -106,6 +115,11 @@ func (n *Node) home(s Spec) *memoryPool {
 	return &n.user
 }
 
+// idOf returns the ID of whatever has o's header now.
+func (n *Node) idOf(o object) ID {
+	return ID{uint32((uint64(o) - headersStart) / headerBytes), uint32(n.load(uint64(o.latch())) >> 32)}
+}
+
 func (n *Node) valid(id ID) bool { return id.Gen != 0 && uint64(id.Index) < n.headers }
 
 // Exists reports whether the object has not been freed.
@@ -138,7 +152,7 @@ type behaviour struct {
 	// involves reports, without the latch, whether bury has anything to do.
 	involves func(n *Node, o object, dead Owner) bool
 	// bury settles what a dead process leaves undone.
-	bury func(n *Node, c *Call, o object, dead Owner)
+	bury func(n *Node, c *Call, o object, dead Owner) error
 }
 
 var kinds [kindCount]behaviour

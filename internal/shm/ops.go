@@ -5,19 +5,29 @@ type Op uint8
 
 // Operations on any object.
 const (
-	// OpCreate makes an object from the Spec in A and the limit in B, and sets
-	// Object. Data is the first value of a cell, or the items of a batch.
+	// OpCreate makes an object from the Spec in A, the limit in B and the link in
+	// C, and sets Object.
+	// Data is the first value of a cell, or the items of a batch.
 	OpCreate Op = iota
 	// OpFree destroys the object and all that it holds.
 	OpFree
 	// OpUnbind lets a Bound object outlive its maker.
 	OpUnbind
+	// OpDescribe sets N to the limit and M to the link. See also [Call.Described].
+	OpDescribe
 	opBury
 
 	// OpPut sends Data, waiting while the channel holds its limit of messages.
-	// N is the message's number, counted from 1. If M is not 0, the channel is a
+	// A is the limit for a channel that has none. N is the message's number, counted from 1. If M is not 0, the channel is a
 	// Rendezvous and M locates the message for OpWithdraw.
 	OpPut
+	// OpPutMany sends small messages, which are Key cut at Ends. It waits until it
+	// can send one, and sets N to how many it sent.
+	OpPutMany
+	// OpPeek waits until OpGet would not.
+	OpPeek
+	// OpLength sets N to the number of messages.
+	OpLength
 	// OpGet takes the oldest message into Out.
 	OpGet
 	// OpGetMany takes from 1 to A messages into Out and Ends.
@@ -32,6 +42,26 @@ const (
 	// OpReceipt sets N to the first eight bytes of the last message that the
 	// Owner in A took, or 0, and forgets that owner.
 	OpReceipt
+
+	// OpTaskDone marks one message of a Joinable channel as done.
+	OpTaskDone
+	// OpAwaitDone waits until every message is done.
+	OpAwaitDone
+	// OpWriteOff forgets the messages that died with their receivers, and sets N
+	// to their number.
+	OpWriteOff
+
+	// OpJoin makes the caller a party of a barrier, or a holder of a pipe's end A,
+	// and then sets N to the link. B is 1 if a copy of the end has arrived.
+	OpJoin
+	// OpDispatch says that a copy of end A is being put into object B on node C.
+	OpDispatch
+	// OpGiveUpCopies says that B copies of end A will not arrive after all. Like
+	// OpLeave, it sets N to 1 if the pipe should now be freed.
+	OpGiveUpCopies
+	// OpLeave drops the caller's hold on end A.
+	OpLeave
+	opLimbo
 
 	// OpNext sends Data as a result, if there is any, and then claims the batch's
 	// next item; A holds its Next flags. N is the item's index plus 1, or 0 for
@@ -49,8 +79,10 @@ const (
 	OpLock
 	// OpRecover takes a lock even if its holder died.
 	OpRecover
-	// OpUnlock releases a lock, or a cell that OpBeginUpdate took.
+	// OpUnlock releases a lock, or a cell or an array that is locked for an update.
 	OpUnlock
+	// OpAwaitOrphaned waits until a lock's holder has died.
+	OpAwaitOrphaned
 
 	// OpLoad copies a cell's value into Out.
 	OpLoad
@@ -73,6 +105,68 @@ const (
 	OpConclude
 	// OpAwaitConclusion waits for a cell's last word and copies it into Out.
 	OpAwaitConclusion
+
+	// OpAcquire takes one from a counter.
+	OpAcquire
+	// OpRelease adds one to a counter.
+	OpRelease
+	// OpSet sets a counter to A, which is 0 or 1.
+	OpSet
+	// OpAwaitSet waits until a counter is not 0.
+	OpAwaitSet
+	// OpCount sets N to a counter's count.
+	OpCount
+
+	// OpEnlist begins a wait for a condition, and sets N to its ticket.
+	OpEnlist
+	// OpAwaitCall waits until ticket A has been notified.
+	OpAwaitCall
+	// OpDelist ends the wait of ticket A, and sets N to 1 if it was notified.
+	OpDelist
+	// OpNotify notifies up to A waiters.
+	OpNotify
+
+	// OpArrive begins a wait at a barrier. N is its ticket, and M is how many are
+	// still to come. If A is 1, the last to come must release the others itself.
+	OpArrive
+	// OpDepart ends the wait of ticket A in the way that B says. N is 1 if its round
+	// was completed.
+	OpDepart
+	// OpAbort breaks a barrier, and then resets it if A is 1.
+	OpAbort
+	// OpBarrierState sets N to the number waiting, and M to 1 if it is broken.
+	OpBarrierState
+
+	// OpReadAt copies B bytes of an array, from byte A, into Out. If C is 1, it also
+	// locks the array against other writers.
+	OpReadAt
+	// OpWriteAt writes Data, which has one part, at byte A. If C is 1, it ends the
+	// caller's lock.
+	OpWriteAt
+
+	// OpFind looks in a shard for Key, whose Hash is A, with the Key flags in B. If
+	// it is there, N is 1 and Out is a copy of its value.
+	OpFind
+	// OpInsert sets Key's value to Data. The rest is as for OpFind.
+	OpInsert
+	// OpRemove removes Key. The rest is as for OpFind.
+	OpRemove
+	// OpUnlockKey ends the caller's lock on the key whose Hash is A.
+	OpUnlockKey
+	// OpFindMany looks for the keys that are Key cut at Ends. Out and Ends become
+	// the values of the first one or more, with an empty one for a missing key.
+	OpFindMany
+	// OpInsertMany inserts pairs, which are Key cut at Ends. It waits until it can
+	// insert one, and sets N to how many it did.
+	OpInsertMany
+	// OpScan puts some pairs in Out and Ends, or only their keys if B is 1. It
+	// starts at 0, and then at the N of the call before, in A, until that is 0.
+	OpScan
+	// OpClear removes some pairs, and is continued as OpScan is. It may have removed
+	// some even when it fails.
+	OpClear
+	// OpCountPairs sets N to the number of pairs.
+	OpCountPairs
 
 	opCount
 )
@@ -103,14 +197,19 @@ func of(kinds ...Kind) (set uint32) {
 }
 
 func init() {
-	all, channels, cell := ^uint32(1), of(KindChannel, KindBatch), of(KindCell)
+	all, channels, cell := ^uint32(1), of(KindChannel, KindBatch, KindPipe), of(KindCell)
+	counter, condition, barrier, shard := of(KindCounter), of(KindCondition), of(KindBarrier), of(KindShard)
 	ops = [opCount]operation{
-		OpCreate: {whole: create},
-		OpFree:   {whole: free},
-		OpUnbind: {kinds: all, run: unbind},
-		opBury:   {kinds: all, run: bury},
+		OpCreate:   {whole: create},
+		OpFree:     {whole: free},
+		OpUnbind:   {kinds: all, run: unbind},
+		OpDescribe: {kinds: all, run: describe},
+		opBury:     {kinds: all, run: bury},
 
 		OpPut:        {kinds: channels, before: stageMessage, run: put, sends: true, ready: hasRoom, linesUp: true},
+		OpPutMany:    {kinds: channels, run: putMany, sends: true, ready: hasRoom, linesUp: true},
+		OpPeek:       {kinds: channels, run: peek, ready: hasMessage, linesUp: true},
+		OpLength:     {kinds: channels, run: length},
 		OpGet:        {kinds: channels, run: get, ready: hasMessage, linesUp: true},
 		OpGetMany:    {kinds: channels, run: getMany, ready: hasMessage, linesUp: true},
 		OpClose:      {kinds: channels, run: closeChannel, sends: true},
@@ -118,13 +217,24 @@ func init() {
 		OpWithdraw:   {kinds: channels, run: withdraw},
 		OpReceipt:    {kinds: channels, run: receipt},
 
+		OpTaskDone:  {kinds: channels, run: taskDone},
+		OpAwaitDone: {kinds: channels, run: awaitDone, ready: mayBeDone, linesUp: true},
+		OpWriteOff:  {kinds: channels, run: writeOff},
+
+		OpJoin:         {kinds: of(KindPipe, KindBarrier), run: join},
+		OpDispatch:     {kinds: of(KindPipe), run: dispatchEnd},
+		OpGiveUpCopies: {kinds: of(KindPipe), run: giveUpCopies},
+		OpLeave:        {kinds: of(KindPipe), run: leave},
+		opLimbo:        {kinds: of(KindPipe), run: findLimbo},
+
 		OpNext:      {kinds: of(KindBatch), before: stageResult, run: next, sends: true},
 		OpCollect:   {kinds: of(KindBatch), run: collect, ready: isDue},
 		OpLastClaim: {kinds: of(KindBatch), run: lastClaim, sends: true},
 
-		OpLock:    {kinds: of(KindLock), run: lock, ready: isFree, linesUp: true},
-		OpRecover: {kinds: of(KindLock), run: recoverLock, ready: isFree, linesUp: true},
-		OpUnlock:  {kinds: of(KindLock, KindCell), run: unlock},
+		OpLock:          {kinds: of(KindLock), run: lock, ready: isFree, linesUp: true},
+		OpRecover:       {kinds: of(KindLock), run: recoverLock, ready: isFree, linesUp: true},
+		OpUnlock:        {kinds: of(KindLock, KindCell, KindArray), run: unlock},
+		OpAwaitOrphaned: {kinds: of(KindLock), run: awaitOrphaned, ready: isOrphaned},
 
 		OpLoad:            {kinds: cell, run: load},
 		OpView:            {kinds: cell, run: view},
@@ -135,12 +245,47 @@ func init() {
 		OpAwaitNote:       {kinds: cell, run: awaitNote},
 		OpConclude:        {kinds: cell, before: stageConclusion, run: conclude},
 		OpAwaitConclusion: {kinds: cell, run: awaitConclusion, ready: hasConcluded, linesUp: true},
+
+		OpAcquire:  {kinds: counter, run: acquirePermit, ready: isPositive, linesUp: true},
+		OpRelease:  {kinds: counter, run: releasePermit},
+		OpSet:      {kinds: counter, run: setEvent},
+		OpAwaitSet: {kinds: counter, run: awaitEvent, ready: wasSet},
+		OpCount:    {kinds: counter, run: count},
+
+		OpEnlist:    {kinds: condition, run: enlist},
+		OpAwaitCall: {kinds: condition, run: awaitCall, ready: isCalled},
+		OpDelist:    {kinds: condition, run: delist},
+		OpNotify:    {kinds: condition, run: notifyWaiters},
+
+		OpArrive:       {kinds: barrier, run: arrive},
+		OpDepart:       {kinds: barrier, run: depart, ready: roundEnded},
+		OpAbort:        {kinds: barrier, run: abort},
+		OpBarrierState: {kinds: barrier, run: barrierState},
+
+		OpReadAt:  {kinds: of(KindArray), run: readAt, ready: isFree},
+		OpWriteAt: {kinds: of(KindArray), run: writeAt, ready: isFree},
+
+		OpFind:       {kinds: shard, run: find},
+		OpInsert:     {kinds: shard, before: stagePair, run: insert},
+		OpRemove:     {kinds: shard, run: remove},
+		OpUnlockKey:  {kinds: shard, run: unlockKey},
+		OpFindMany:   {kinds: shard, run: findMany},
+		OpInsertMany: {kinds: shard, run: insertMany},
+		OpScan:       {kinds: shard, run: scan},
+		OpClear:      {kinds: shard, run: clearRange},
+		OpCountPairs: {kinds: shard, run: countPairs},
 	}
 	kinds = [kindCount]behaviour{
-		KindChannel: {prepare: prepareChannel, format: formatChannel, blocks: channelBlocks},
-		KindBatch:   {prepare: prepareBatch, format: formatBatch, blocks: channelBlocks},
-		KindLock:    {involves: holdsLock, bury: buryLockHolder},
-		KindCell:    {prepare: prepareCell, format: formatCell, blocks: cellBlocks, involves: holdsLock, bury: buryUpdater},
+		KindChannel:   {prepare: prepareChannel, format: formatChannel, blocks: channelBlocks, involves: owesTasks, bury: buryReceiver},
+		KindBatch:     {prepare: prepareBatch, format: formatBatch, blocks: channelBlocks},
+		KindLock:      {involves: holdsLock, bury: buryLockHolder},
+		KindCell:      {prepare: prepareCell, format: formatCell, blocks: cellBlocks, involves: holdsLock, bury: buryUpdater},
+		KindPipe:      {prepare: preparePipe, format: formatPipe, blocks: channelBlocks, involves: holdsPipe, bury: buryHolder},
+		KindCounter:   {format: formatCounter},
+		KindCondition: {involves: inLedger, bury: buryWaiter},
+		KindBarrier:   {involves: inLedger, bury: buryParty},
+		KindArray:     {prepare: prepareArray, format: formatArray, involves: holdsLock, bury: buryUpdater},
+		KindShard:     {blocks: shardBlocks, involves: inLedger, bury: buryKeyHolder},
 	}
 }
 

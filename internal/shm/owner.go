@@ -32,6 +32,7 @@ const (
 	slotBlocks     = 80 // at least as many as it owns; 0 spares Reap a walk of the memory pools
 	slotTask       = 88
 	slotDeadline   = 96
+	slotFinished   = 104
 )
 
 func slotAt(slot uint64) uint64 { return slotsStart + slot*slotBytes }
@@ -50,7 +51,7 @@ func (n *Node) Admit() (Owner, error) {
 	s := slotAt(slot)
 	generation := (n.get(s+slotGeneration) + 1) & (1<<24 - 1)
 	owner := n.get(nodeIndex)<<40 | slot<<24 | generation
-	for _, word := range []uint64{slotAsleep, slotRung, slotInterest, slotBlocks, slotTask, slotDeadline} {
+	for _, word := range []uint64{slotAsleep, slotRung, slotInterest, slotBlocks, slotTask, slotDeadline, slotFinished} {
 		n.put(s+word, 0)
 	}
 	n.put(s+slotGeneration, generation)
@@ -64,18 +65,20 @@ func (n *Node) Admit() (Owner, error) {
 type Activity struct {
 	Task     uint64
 	Deadline int64 // by [Now]; 0 for none
+	Finished bool  // its function has returned without an error
 }
 
 // Announce records this process's activity.
 func (n *Node) Announce(a Activity) {
 	n.put(slotAt(n.slot)+slotTask, a.Task)
 	n.put(slotAt(n.slot)+slotDeadline, uint64(a.Deadline))
+	n.put(slotAt(n.slot)+slotFinished, boolWord(a.Finished))
 }
 
 // LastActivity returns what a dead process that is not yet reaped announced.
 func (n *Node) LastActivity(o Owner) Activity {
 	s := slotAt(o.slot())
-	return Activity{n.load(s + slotTask), int64(n.load(s + slotDeadline))}
+	return Activity{n.load(s + slotTask), int64(n.load(s + slotDeadline)), n.load(s+slotFinished) != 0}
 }
 
 // Now returns nanoseconds on a clock that all of a node's processes share.

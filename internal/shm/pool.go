@@ -37,7 +37,7 @@ const (
 	blockSize   = 0
 	blockBefore = 8  // the size of the block before it, or 0
 	blockOwner  = 16 // 0 when free
-	blockLength = 24 // of the payload; the high bits are its seal
+	blockLength = 24 // of the payload
 	blockHeader = 32
 	blockNext   = 32 // when free
 	blockPrev   = 40

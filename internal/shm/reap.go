@@ -71,16 +71,31 @@ func ignoreDamage(fn func()) {
 func (n *Node) Reap(ctx context.Context, dead Owner) error {
 	slot := dead.slot()
 	var errs []error
+	for index := range n.headersUsed() {
+		if generation, held := n.heldBy(objectAt(index).latch(), slot); held {
+			errs = append(errs, n.finishFreeing(ctx, objectAt(index), generation))
+		}
+	}
+	errs = append(errs, n.Bury(ctx, dead, n.LastActivity(dead).Finished))
+	if n.load(slotAt(slot)+slotBlocks) != 0 {
+		errs = append(errs, n.sweep(ctx, processTag(slot)))
+	}
+	if ctx.Err() == nil {
+		n.store(slotAt(slot)+slotOwner, 0)
+	}
+	return errors.Join(errs...)
+}
+
+// Bury is the part of Reap that applies to a process of any node: it settles what
+// the process held of this node's objects, and frees those Bound to it.
+func (n *Node) Bury(ctx context.Context, dead Owner, finished bool) error {
+	defer n.wakeEveryone()
+	var errs []error
 	c := new(Call)
 	for index := range n.headersUsed() {
 		o := objectAt(index)
-		generation, held := n.heldBy(o.latch(), slot)
-		kind := n.spec(o).Kind
-		c.Object, c.A = ID{uint32(index), generation}, uint64(dead)
-		switch {
-		case held:
-			errs = append(errs, n.finishFreeing(ctx, o, generation))
-			continue
+		c.Object, c.A, c.B = n.idOf(o), uint64(dead), boolWord(finished)
+		switch kind := n.spec(o).Kind; {
 		case kind == 0 || kind >= kindCount:
 			continue
 		case n.load(o.at(objectMaker)) == uint64(dead):
@@ -90,25 +105,19 @@ func (n *Node) Reap(ctx context.Context, dead Owner) error {
 		default:
 			continue
 		}
-		if err := n.Do(ctx, c); !errors.Is(err, ErrClosed) {
+		err := n.Do(ctx, c)
+		if err == nil && c.N != 0 {
+			err = n.freePipe(ctx, c.Object)
+		}
+		if !errors.Is(err, ErrClosed) {
 			errs = append(errs, err)
 		}
 		n.Reset(c)
 	}
-	if n.load(slotAt(slot)+slotBlocks) != 0 {
-		errs = append(errs, n.sweep(ctx, processTag(slot)))
-	}
-	n.wakeEveryone()
-	if ctx.Err() == nil {
-		n.store(slotAt(slot)+slotOwner, 0)
-	}
 	return errors.Join(errs...)
 }
 
-func bury(n *Node, c *Call, o object) error {
-	kinds[n.spec(o).Kind].bury(n, c, o, Owner(c.A))
-	return nil
-}
+func bury(n *Node, c *Call, o object) error { return kinds[n.spec(o).Kind].bury(n, c, o, Owner(c.A)) }
 
 // finishFreeing completes the Free that a process died in. It cannot tell which
 // of the object's blocks were already taken, so it looks at every block.

@@ -1,5 +1,7 @@
 package shm
 
+import "encoding/binary"
+
 // The state of the object table.
 const (
 	tableLatch        = latch(tableState)
@@ -45,6 +47,7 @@ func create(n *Node, c *Call) error {
 	clear(n.bytes(o.at(objectState), objectSpinners-objectState))
 	clear(n.bytes(o.at(objectSent), objectJournal-objectSent))
 	n.put(o.at(objectLimit), c.B)
+	n.put(o.at(objectLink), c.C)
 	if s.Flags&Bound != 0 {
 		n.put(o.at(objectMaker), uint64(c.owner))
 	}
@@ -55,7 +58,7 @@ func create(n *Node, c *Call) error {
 		kind.format(n, c, o)
 	}
 	c.journal.set(o.at(objectSpec), s.Word())
-	c.Object = ID{uint32((uint64(o) - headersStart) / headerBytes), uint32(n.load(uint64(o.latch())) >> 32)}
+	c.Object = n.idOf(o)
 	return nil
 }
 
@@ -122,11 +125,11 @@ func (n *Node) takeBlocks(c *Call, o object, kind Kind) {
 			c.spent = append(c.spent, b)
 		}
 	}
-	take(n.get(o.at(objectLedger)))
-	take(n.get(o.at(objectExtra)))
 	if blocks := kinds[kind].blocks; blocks != nil {
 		blocks(n, o, take)
 	}
+	take(n.get(o.at(objectLedger)))
+	take(n.get(o.at(objectExtra)))
 }
 
 // retire moves a header to its next generation, which also releases its latches.
@@ -148,3 +151,13 @@ func unbind(n *Node, _ *Call, o object) error {
 	n.store(o.at(objectMaker), 0)
 	return nil
 }
+
+func describe(n *Node, c *Call, o object) error {
+	c.N, c.M = n.get(o.at(objectLimit)), n.get(o.at(objectLink))
+	c.buffer = binary.LittleEndian.AppendUint64(c.buffer[:0], n.get(o.at(objectSpec)))
+	c.Out = c.buffer
+	return nil
+}
+
+// Described returns the Spec from an [OpDescribe].
+func (c *Call) Described() Spec { return specOf(binary.LittleEndian.Uint64(c.Out)) }

@@ -9,14 +9,17 @@ import (
 // Do performs c for this process, waiting as long as it must. If it returns
 // ctx's error, c had no effect. With c.NoWait it returns [ErrWouldBlock] where it
 // would wait for the object to become ready.
-func (n *Node) Do(ctx context.Context, c *Call) error {
+func (n *Node) Do(ctx context.Context, c *Call) error { return n.DoFor(ctx, n.self, c) }
+
+// DoFor is Do on behalf of another process, for the agent.
+func (n *Node) DoFor(ctx context.Context, owner Owner, c *Call) error {
 	if c.Op == OpPut {
 		n.letReceiverCatchUp(ctx, c)
 	}
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	if err := n.Try(n.self, c); !wouldBlock(err) {
+	if err := n.Try(owner, c); !wouldBlock(err) {
 		return err
 	}
 	if c.givesUp() {
@@ -33,6 +36,9 @@ func (n *Node) Do(ctx context.Context, c *Call) error {
 func (n *Node) DoAny(ctx context.Context, calls []*Call) (int, error) {
 	if err := ctx.Err(); err != nil {
 		return -1, err
+	}
+	for _, c := range calls {
+		c.owner = n.self
 	}
 	if i, err := n.tryEach(calls, false); i >= 0 {
 		return i, err
@@ -52,7 +58,7 @@ func (n *Node) tryEach(calls []*Call, glance bool) (int, error) {
 		if glance && !n.looksReady(c) {
 			continue
 		}
-		if err := n.Try(n.self, c); !wouldBlock(err) || c.givesUp() {
+		if err := n.Try(c.owner, c); !wouldBlock(err) || c.givesUp() {
 			return i, err
 		}
 	}

@@ -1,0 +1,86 @@
+package agent
+
+import (
+	"fmt"
+	"os"
+	"sync"
+
+	"dragonmp.example/internal/config"
+	"dragonmp.example/internal/control"
+	"dragonmp.example/internal/host"
+	"dragonmp.example/internal/shm"
+)
+
+// segments holds the memory of the node's SharedMemory objects. Together with
+// what is in the program's memory pool, it may not exceed that pool's size.
+type segments struct {
+	mu    sync.Mutex
+	files map[shm.ID]segment
+	bytes int64
+}
+
+type segment struct {
+	file *os.File
+	size int64
+}
+
+func (a *agent) serveSegment(m *member, request *control.Segment) {
+	if request.Size == 0 {
+		a.segments.mu.Lock()
+		defer a.segments.mu.Unlock()
+		a.dropSegmentIfFreed(request.Object)
+		return
+	}
+	err := a.withSegment(request.Object, request.Size, func(file *os.File) error { return control.Send(m.conn, "", file) })
+	if err != nil {
+		_ = control.Send(m.conn, err.Error())
+	}
+}
+
+// withSegment calls use with an object's memory, which it makes on first use.
+func (a *agent) withSegment(id shm.ID, size int64, use func(*os.File) error) error {
+	s := &a.segments
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !a.node.Exists(id) {
+		return shm.ErrFreed
+	}
+	if found, ok := s.files[id]; ok {
+		return use(found.file)
+	}
+	pool := a.job.Settings.UserPool
+	if used := s.bytes + a.node.Usage().UserBytes; size > pool.Bytes-used {
+		return fmt.Errorf("%s does not fit in the memory pool (%s of %s is taken); raise %s",
+			config.FormatBytes(size), config.FormatBytes(used), config.FormatBytes(pool.Bytes), pool.Variable)
+	}
+	if m, err := host.ReadMemory(); err == nil && size > m.Available {
+		return fmt.Errorf("%s is more than the node has available (%s)", config.FormatBytes(size), config.FormatBytes(m.Available))
+	}
+	file, err := shm.NewSegment(a.job.Dir, size)
+	if err != nil {
+		return fmt.Errorf("%w; each SharedMemory takes a descriptor of the agent's, so free some or raise ulimit -n", err)
+	}
+	if s.files == nil {
+		s.files = map[shm.ID]segment{}
+	}
+	s.files[id], s.bytes = segment{file, size}, s.bytes+size
+	return use(file)
+}
+
+// dropSegmentIfFreed is called with a.segments.mu held.
+func (a *agent) dropSegmentIfFreed(id shm.ID) {
+	if s, ok := a.segments.files[id]; ok && !a.node.Exists(id) {
+		_ = s.file.Close()
+		a.segments.bytes -= s.size
+		delete(a.segments.files, id)
+	}
+}
+
+// sweepSegments is for those whose freer died before it could say so.
+func (a *agent) sweepSegments() {
+	a.segments.mu.Lock()
+	defer a.segments.mu.Unlock()
+	for id := range a.segments.files {
+		a.dropSegmentIfFreed(id)
+	}
+}

@@ -1,0 +1,106 @@
+package mp
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+
+	"dragonmp.example/internal/codec"
+	"dragonmp.example/internal/session"
+	"dragonmp.example/internal/shm"
+)
+
+// An Array is a fixed number of shared numbers. Each of its methods is atomic, but
+// a process that dies inside Write can leave the range partly written.
+//
+// For access without calls or copies, use [SharedMemory] and [Slice].
+type Array[T Number] struct {
+	h codec.Handle
+	_ [0]*T
+}
+
+// NewArray makes an array of zeros.
+func NewArray[T Number](ctx context.Context, length int, opts ...Option) (*Array[T], error) {
+	if length < 0 || length > math.MaxInt/8 {
+		return nil, fmt.Errorf("mp: NewArray: the length, %d, is out of range", length)
+	}
+	h, err := newObject(ctx, session.KindArray, shm.KindArray, uint64(length*sizeOf[T]()), 0, opts)
+	if err != nil {
+		return nil, wrap("NewArray", err)
+	}
+	return &Array[T]{h: h}, nil
+}
+
+func (a *Array[T]) handle() session.Handle { return a.h }
+
+// Len returns the number of elements.
+func (a *Array[T]) Len() (int, error) {
+	bytes, err := ask("Array.Len", a.h, shm.OpDescribe)
+	return bytes / sizeOf[T](), err
+}
+
+// transfer reads or writes values at an index, as part of an update if updating.
+func (a *Array[T]) transfer(ctx context.Context, op shm.Op, index int, values []T, updating bool) error {
+	o := session.Begin(a.h, op)
+	defer o.End()
+	data := bytesOf(values)
+	o.A, o.B = uint64(index*sizeOf[T]()), uint64(len(data))
+	if updating {
+		o.C = 1
+	}
+	if op == shm.OpWriteAt {
+		o.Data = [][]byte{data}
+	}
+	err := shm.ErrOverLimit
+	if index >= 0 && index <= math.MaxInt/8 {
+		err = o.Do(ctx)
+	}
+	if errors.Is(err, shm.ErrOverLimit) {
+		length, _ := a.Len()
+		return fmt.Errorf("%d elements from index %d are out of range for a length of %d", len(values), index, length)
+	}
+	if err == nil {
+		copy(data, o.Out)
+	}
+	return err
+}
+
+// Load returns one element.
+func (a *Array[T]) Load(ctx context.Context, index int) (T, error) {
+	var x [1]T
+	err := a.transfer(ctx, shm.OpReadAt, index, x[:], false)
+	return x[0], wrap("Array.Load", err)
+}
+
+// Store replaces one element.
+func (a *Array[T]) Store(ctx context.Context, index int, x T) error {
+	return wrap("Array.Store", a.transfer(ctx, shm.OpWriteAt, index, []T{x}, false))
+}
+
+// Update replaces one element with fn's result, and returns that. As with
+// [Value.Update], it calls fn once while other writers to the array wait.
+func (a *Array[T]) Update(ctx context.Context, index int, fn func(T) T) (T, error) {
+	var x [1]T
+	if err := a.transfer(ctx, shm.OpReadAt, index, x[:], true); err != nil {
+		return 0, wrap("Array.Update", err)
+	}
+	err := completeOrUnlock(a.h, shm.OpUnlock, 0, func() error {
+		x[0] = fn(x[0])
+		return a.transfer(context.Background(), shm.OpWriteAt, index, x[:], true)
+	})
+	return x[0], wrap("Array.Update", err)
+}
+
+// Read fills dst with the elements from an index on.
+func (a *Array[T]) Read(ctx context.Context, index int, dst []T) error {
+	return wrap("Array.Read", a.transfer(ctx, shm.OpReadAt, index, dst, false))
+}
+
+// Write replaces the elements from an index on with src.
+func (a *Array[T]) Write(ctx context.Context, index int, src []T) error {
+	return wrap("Array.Write", a.transfer(ctx, shm.OpWriteAt, index, src, false))
+}
+
+// Free destroys the array. Freeing it again does nothing.
+func (a *Array[T]) Free() error { return wrap("Array.Free", session.Free(a.h)) }

@@ -1,0 +1,157 @@
+package mp
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"iter"
+
+	"dragonmp.example/internal/session"
+	"dragonmp.example/internal/shm"
+)
+
+// These are the operations on a channel that queues and pipes share.
+
+func newChannel[T any](ctx context.Context, p *payload[T], kind uint8, flags shm.Flags, opts []Option) (session.Handle, error) {
+	if _, err := p.codec(); err != nil {
+		return session.Handle{}, err
+	}
+	o, err := configure(ctx, forQueue, opts)
+	if err != nil {
+		return session.Handle{}, err
+	}
+	b := o.blueprint(kind, shm.KindChannel)
+	b.Spec.Flags |= flags
+	return o.session.Create(ctx, b)
+}
+
+// put sends v. The limit applies if the channel has none of its own.
+func (p *payload[T]) put(ctx context.Context, channel session.Handle, v T, limit uint64) error {
+	o := session.Begin(channel, shm.OpPut)
+	defer o.End()
+	o.A = limit
+	err := p.deliver(ctx, o, v)
+	if err == nil && o.M != 0 {
+		err = awaitReceipt(ctx, o)
+	}
+	return err
+}
+
+// awaitReceipt waits until the message that o sent has been taken. If ctx ends
+// first it takes the message back, so that the send had no effect.
+func awaitReceipt(ctx context.Context, o *session.Op) error {
+	number, place := o.N, o.M
+	o.Again(shm.OpAwaitTaken)
+	o.A = number
+	err := o.Do(ctx)
+	if err == nil || ctx.Err() == nil {
+		return err
+	}
+	o.Again(shm.OpWithdraw)
+	o.A, o.B = number, place
+	if withdrawErr := o.Do(context.WithoutCancel(ctx)); withdrawErr != nil || o.N == 0 {
+		return withdrawErr
+	}
+	return err
+}
+
+func (p *payload[T]) tryPut(channel session.Handle, v T) error {
+	o := session.Begin(channel, shm.OpPut)
+	defer o.End()
+	o.NoWait = true
+	return p.deliver(context.Background(), o, v)
+}
+
+func (p *payload[T]) get(ctx context.Context, channel session.Handle, noWait bool) (T, error) {
+	o := session.Begin(channel, shm.OpGet)
+	defer o.End()
+	o.NoWait = noWait
+	return p.fetch(ctx, o)
+}
+
+// batchBytes is how much a batch operation sends at a time.
+const batchBytes = 64 << 10
+
+// putMany sends runs of small values together, and any other value by itself.
+func (p *payload[T]) putMany(ctx context.Context, channel session.Handle, values []T) (sent int, err error) {
+	o := session.Begin(channel, shm.OpDescribe)
+	defer o.End()
+	if err := o.Do(ctx); err != nil {
+		return 0, err
+	}
+	together := o.Described().Flags&shm.Rendezvous == 0
+	for sent < len(values) && err == nil {
+		o.Again(shm.OpPutMany)
+		o.Scratch = o.Scratch[:0]
+		for _, v := range values[sent:] {
+			o.Payload.Reset()
+			if !together || len(o.Scratch) >= batchBytes || p.encodeOnly(o, v) != nil ||
+				o.Payload.Len() > shm.SmallMessage || len(o.Payload.Handles()) > 0 {
+				break
+			}
+			o.AddPiece()
+		}
+		if len(o.Ends) == 0 {
+			if err = p.put(ctx, channel, values[sent], 0); err == nil {
+				sent++
+			}
+			continue
+		}
+		var n int
+		n, err = o.DoAll(ctx, 1)
+		sent += n
+	}
+	return sent, err
+}
+
+// getMany returns the values that it could decode, even with an error.
+func (p *payload[T]) getMany(ctx context.Context, channel session.Handle, limit int) ([]T, error) {
+	if limit <= 0 {
+		return nil, fmt.Errorf("the limit, %d, must be positive", limit)
+	}
+	o := session.Begin(channel, shm.OpGetMany)
+	defer o.End()
+	o.A = uint64(limit)
+	if err := o.Do(ctx); err != nil {
+		return nil, err
+	}
+	values := make([]T, 0, len(o.Ends))
+	var errs []error
+	for message := range o.Messages() {
+		if v, err := p.decode(message); err == nil {
+			values = append(values, v)
+		} else {
+			errs = append(errs, err)
+		}
+	}
+	return values, errors.Join(errs...)
+}
+
+func ask(call string, h session.Handle, op shm.Op) (int, error) {
+	n, _, err := session.Ask(context.Background(), h, op, 0, 0)
+	return int(n), wrap(call, err)
+}
+
+// wrapTry is wrap for a call that gives notReady where it would have waited.
+func wrapTry(call string, err, notReady error) error {
+	if errors.Is(err, shm.ErrWouldBlock) {
+		return notReady
+	}
+	return wrap(call, err)
+}
+
+// isDrained tells the proper end of a channel from its having been freed.
+func isDrained(err error) bool { return errors.Is(err, ErrClosed) && !errors.Is(err, shm.ErrFreed) }
+
+// untilEnd yields what next returns, up to and including its first error,
+// unless that is the proper end.
+func untilEnd[T any](ctx context.Context, next func(context.Context) (T, error), isEnd func(error) bool) iter.Seq2[T, error] {
+	return func(yield func(T, error) bool) {
+		for {
+			v, err := next(ctx)
+			if err != nil && isEnd(err) || !yield(v, err) || err != nil {
+				return
+			}
+		}
+	}
+}

@@ -1,0 +1,193 @@
+package mp
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"iter"
+	"sync/atomic"
+
+	"dragonmp.example/internal/codec"
+	"dragonmp.example/internal/session"
+	"dragonmp.example/internal/shm"
+)
+
+// A Conn is one end of a pipe that carries values of type T.
+//
+// An end is held by the process that made it, by one that was started with it, and
+// by one that has received it, and also while a message with it is on its way.
+// Once every holder has closed it or ended, the other end reads what was sent and
+// then [io.EOF]. So close your own copy of an end that you have handed to a child.
+// The pipe is freed when both of its ends are gone.
+type Conn[T any] struct {
+	h       codec.Handle
+	_       [0]*T
+	payload payload[T]
+	hold    atomic.Pointer[hold]
+}
+
+// OneWay makes a pipe whose first end only receives and whose second only sends.
+func OneWay() Option {
+	return Option{"OneWay", forPipe, func(o *options) error {
+		o.oneWay = true
+		return nil
+	}}
+}
+
+// Pipe makes a pipe and returns its two ends. It takes [OneWay] and the options of
+// [NewQueue], which apply to each direction.
+func Pipe[T any](ctx context.Context, opts ...Option) (first, second *Conn[T], err error) {
+	first, second = new(Conn[T]), new(Conn[T])
+	if _, err = first.payload.codec(); err == nil {
+		first.h, second.h, err = newPipe(ctx, opts)
+	}
+	if err != nil {
+		return nil, nil, wrap("Pipe", err)
+	}
+	return first, second, nil
+}
+
+func newPipe(ctx context.Context, opts []Option) (first, second session.Handle, err error) {
+	o, err := configure(ctx, forPipe, opts)
+	if err != nil {
+		return first, second, err
+	}
+	var back session.Handle
+	if !o.oneWay {
+		if back, err = o.session.Create(ctx, o.blueprint(session.KindInternal, shm.KindChannel)); err != nil {
+			return first, second, err
+		}
+	}
+	b := o.blueprint(session.KindConn, shm.KindPipe)
+	b.Link = session.Word(back)
+	if second, err = o.session.Create(ctx, b); err != nil {
+		if !o.oneWay {
+			_ = session.Free(back)
+		}
+		return first, second, err
+	}
+	first = second
+	first.Part = 1
+	holds.add(first, b.Link)
+	holds.add(second, b.Link)
+	return first, second, nil
+}
+
+func (c *Conn[T]) handle() session.Handle { return c.h }
+
+var (
+	errEndClosed = fmt.Errorf("this process's copy of the end is %w", ErrClosed)
+	errPeerGone  = fmt.Errorf("the other end is %w: %w", ErrClosed, io.ErrClosedPipe)
+)
+
+// open returns this process's hold, and the channel for one direction.
+func (c *Conn[T]) open(sending bool) (*hold, session.Handle, error) {
+	h := c.hold.Load()
+	if h == nil {
+		if h = holds.find(c.h); h != nil {
+			c.hold.Store(h)
+		}
+	}
+	switch {
+	case h == nil || h.open.Err() != nil:
+		return nil, session.Handle{}, errEndClosed
+	case sending == (c.h.Part == 0):
+		return h, c.h, nil
+	case h.back != 0:
+		return h, session.Sibling(c.h, h.back, session.KindInternal), nil
+	case sending:
+		return nil, session.Handle{}, errors.New("this end of a one-way pipe only receives")
+	}
+	return nil, session.Handle{}, errors.New("this end of a one-way pipe only sends")
+}
+
+func (c *Conn[T]) readiness() (*session.Op, error) {
+	_, channel, err := c.open(false)
+	if err != nil {
+		return nil, err
+	}
+	return session.Begin(channel, shm.OpPeek), nil
+}
+
+// Send sends v to the other end. If that is gone, the error wraps [ErrClosed] and
+// [io.ErrClosedPipe].
+func (c *Conn[T]) Send(ctx context.Context, v T) error { return c.send(ctx, v, 0) }
+
+func (c *Conn[T]) send(ctx context.Context, v T, limit uint64) error {
+	h, channel, err := c.open(true)
+	if err != nil {
+		return wrap("Conn.Send", err)
+	}
+	held := h.bound(ctx)
+	defer held.release()
+	if err = c.payload.put(held, channel, v, limit); isDrained(err) {
+		err = errPeerGone
+	}
+	return wrap("Conn.Send", held.explain(err))
+}
+
+// Recv waits for a value from the other end. When no more can come, it returns
+// [io.EOF].
+func (c *Conn[T]) Recv(ctx context.Context) (T, error) { return c.receive(ctx, "Conn.Recv", false) }
+
+// TryRecv is Recv, but returns [ErrEmpty] where that would wait. To wait for a
+// value without taking it, use [Wait].
+func (c *Conn[T]) TryRecv() (T, error) { return c.receive(context.Background(), "Conn.TryRecv", true) }
+
+func (c *Conn[T]) receive(ctx context.Context, call string, noWait bool) (v T, err error) {
+	h, channel, err := c.open(false)
+	if err != nil {
+		return v, wrap(call, err)
+	}
+	held := h.bound(ctx)
+	defer held.release()
+	if v, err = c.payload.get(held, channel, noWait); isDrained(err) && h.open.Err() == nil {
+		return v, io.EOF
+	}
+	return v, wrapTry(call, held.explain(err), ErrEmpty)
+}
+
+// All yields values until [io.EOF]. Any other error is yielded once and ends the
+// sequence.
+func (c *Conn[T]) All(ctx context.Context) iter.Seq2[T, error] {
+	return untilEnd(ctx, c.Recv, func(err error) bool { return errors.Is(err, io.EOF) })
+}
+
+// Close drops this process's hold on the end, and ends its calls on it with
+// [ErrClosed]. Other holders are not affected. Closing it again does nothing.
+func (c *Conn[T]) Close() error {
+	h := cmp.Or(c.hold.Load(), holds.find(c.h))
+	if h == nil {
+		return nil
+	}
+	c.hold.Store(h)
+	abandoned, err := holds.drop(c.h, h)
+	if abandoned {
+		err = c.destroy(h.back)
+	}
+	return wrap("Conn.Close", err)
+}
+
+// Free destroys the whole pipe, whoever holds its ends. Freeing it again does
+// nothing.
+func (c *Conn[T]) Free() error {
+	_, back, err := session.Ask(context.Background(), c.h, shm.OpDescribe, 0, 0)
+	if err == nil {
+		err = c.destroy(back)
+	}
+	holds.forgetPipe(c.h)
+	return wrap("Conn.Free", ignoreClosed(err))
+}
+
+func (c *Conn[T]) destroy(back uint64) error {
+	return errors.Join(session.Free(session.Sibling(c.h, back, session.KindInternal)), session.Free(c.h))
+}
+
+func ignoreClosed(err error) error {
+	if errors.Is(err, ErrClosed) {
+		return nil
+	}
+	return err
+}

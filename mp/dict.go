@@ -1,0 +1,273 @@
+package mp
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"sync/atomic"
+
+	"dragonmp.example/internal/codec"
+	"dragonmp.example/internal/session"
+	"dragonmp.example/internal/shm"
+)
+
+// A Dict is a map that processes share. Its keys are spread over shards, and a
+// call on one key is atomic and touches only that key's shard.
+//
+// Keys are compared by their encoding, so K must be made of bools, integers and
+// strings, in arrays and structs if need be, and one key can take at most 4 MiB.
+// Values are copied in and out: changing one that Get returned changes nothing.
+type Dict[K comparable, V any] struct {
+	h      codec.Handle // of a cell that lists the shards
+	_      [0]*K
+	_      [0]*V
+	keys   payload[K]
+	values payload[V]
+	shards atomic.Pointer[[]session.Handle]
+}
+
+const (
+	shardsPerNode = 8
+	maxShards     = 1 << 16
+)
+
+// Shards sets how many shards a dictionary has. More let more processes write at
+// once, and make Len and iteration cost more. The default is 8 for each node.
+func Shards(n int) Option {
+	return Option{"Shards", forDict, func(o *options) error {
+		if o.shards = n; n < 1 || n > maxShards {
+			return fmt.Errorf("%d is not from 1 to %d", n, maxShards)
+		}
+		return nil
+	}}
+}
+
+// NewDict makes an empty dictionary. It takes [Shards]. An option of placement puts
+// all of the shards on one node.
+func NewDict[K comparable, V any](ctx context.Context, opts ...Option) (*Dict[K, V], error) {
+	d, err := newDict[K, V](ctx, opts)
+	return d, wrap("NewDict", err)
+}
+
+func newDict[K comparable, V any](ctx context.Context, opts []Option) (*Dict[K, V], error) {
+	d := new(Dict[K, V])
+	keys, err := d.keys.codec()
+	if err == nil {
+		err = keys.Canonical()
+	}
+	if _, valueErr := d.values.codec(); err != nil || valueErr != nil {
+		return nil, cmp.Or(err, valueErr)
+	}
+	o, err := configure(ctx, forDict, opts)
+	if err != nil {
+		return nil, err
+	}
+	shards, err := newShards(ctx, o)
+	if err == nil {
+		list := o.session.BeginCreate(o.blueprint(session.KindDict, shm.KindCell))
+		defer list.End()
+		err = shardList.deliver(ctx, list, shards)
+		d.h = list.Handle()
+	}
+	if err != nil {
+		return nil, errors.Join(err, freeAll(shards))
+	}
+	d.shards.Store(&shards)
+	return d, nil
+}
+
+var shardList payload[[]session.Handle]
+
+// newShards returns those that it has made, even with an error.
+func newShards(ctx context.Context, o *options) (shards []session.Handle, _ error) {
+	nodes := len(o.session.Nodes)
+	if o.placed {
+		nodes = 1
+	}
+	for i := range cmp.Or(o.shards, min(shardsPerNode*nodes, maxShards)) {
+		b := o.blueprint(session.KindDict, shm.KindShard)
+		b.Node = (b.Node + i%nodes) % len(o.session.Nodes)
+		shard, err := o.session.Create(ctx, b)
+		if err != nil {
+			return shards, err
+		}
+		shards = append(shards, shard)
+	}
+	return shards, nil
+}
+
+func freeAll(handles []session.Handle) error {
+	var errs []error
+	for _, h := range handles {
+		errs = append(errs, session.Free(h))
+	}
+	return errors.Join(errs...)
+}
+
+func (d *Dict[K, V]) handle() session.Handle { return d.h }
+
+func (d *Dict[K, V]) allShards(ctx context.Context) ([]session.Handle, error) {
+	if shards := d.shards.Load(); shards != nil {
+		return *shards, nil
+	}
+	o := session.Begin(d.h, shm.OpLoad)
+	defer o.End()
+	shards, err := shardList.fetch(ctx, o)
+	if err == nil && len(shards) == 0 {
+		err = shm.ErrDamaged
+	}
+	if err == nil {
+		d.shards.Store(&shards)
+	}
+	return shards, err
+}
+
+func shardOf(hash uint64, shards int) int { return int(uint64(uint32(hash)) * uint64(shards) >> 32) }
+
+// encodeKey appends a key to o.Scratch, and returns it.
+func (d *Dict[K, V]) encodeKey(o *session.Op, key K) ([]byte, error) {
+	defer o.Payload.Reset()
+	if err := d.keys.encodeOnly(o, key); err != nil {
+		return nil, err
+	}
+	if o.Payload.Len() > shm.MaxKeyBytes {
+		return nil, fmt.Errorf("a key of %d bytes is over the limit of %d", o.Payload.Len(), shm.MaxKeyBytes)
+	}
+	start := len(o.Scratch)
+	o.Scratch = o.Payload.AppendTo(o.Scratch)
+	return o.Scratch[start:], nil
+}
+
+// aim readies o for an operation on a key.
+func (d *Dict[K, V]) aim(ctx context.Context, o *session.Op, key K, flags uint64) error {
+	shards, err := d.allShards(ctx)
+	if err != nil {
+		return err
+	}
+	if o.Key, err = d.encodeKey(o, key); err != nil {
+		return err
+	}
+	o.A, o.B = shm.Hash(o.Key), flags
+	o.Aim(shards[shardOf(o.A, len(shards))])
+	return nil
+}
+
+// perform does op on a key, with value as its payload if that is not nil. It
+// returns whether the key was there, and its value then if the operation gives it.
+func (d *Dict[K, V]) perform(ctx context.Context, op shm.Op, flags uint64, key K, value *V) (old V, found bool, err error) {
+	o := session.Begin(d.h, op)
+	defer o.End()
+	if err = d.aim(ctx, o, key, flags); err == nil && value != nil {
+		err = d.values.encode(o, *value)
+	}
+	if err == nil {
+		err = o.Do(ctx)
+	}
+	if err == nil && len(o.Out) > 0 {
+		old, err = d.values.decode(o.Out)
+	}
+	return old, err == nil && o.N != 0, err
+}
+
+// Get returns a key's value, and whether the key is there.
+func (d *Dict[K, V]) Get(ctx context.Context, key K) (V, bool, error) {
+	value, found, err := d.perform(ctx, shm.OpFind, 0, key, nil)
+	return value, found, wrap("Dict.Get", err)
+}
+
+// Wait waits until a key is there, and returns its value.
+func (d *Dict[K, V]) Wait(ctx context.Context, key K) (V, error) {
+	value, _, err := d.perform(ctx, shm.OpFind, shm.KeyWait, key, nil)
+	return value, wrap("Dict.Wait", err)
+}
+
+// Put sets a key's value.
+func (d *Dict[K, V]) Put(ctx context.Context, key K, value V) error {
+	_, _, err := d.perform(ctx, shm.OpInsert, 0, key, &value)
+	return wrap("Dict.Put", err)
+}
+
+// PutIfAbsent sets a key's value unless it has one. It returns the value that the
+// key then has, and whether this call stored it.
+func (d *Dict[K, V]) PutIfAbsent(ctx context.Context, key K, value V) (actual V, stored bool, err error) {
+	actual, found, err := d.perform(ctx, shm.OpInsert, shm.KeyIfAbsent, key, &value)
+	if err != nil || found {
+		return actual, false, wrap("Dict.PutIfAbsent", err)
+	}
+	return value, true, nil
+}
+
+// Delete removes a key, if it is there.
+func (d *Dict[K, V]) Delete(ctx context.Context, key K) error {
+	_, _, err := d.perform(ctx, shm.OpRemove, 0, key, nil)
+	return wrap("Dict.Delete", err)
+}
+
+// Pop removes a key, and returns its value and whether it was there.
+func (d *Dict[K, V]) Pop(ctx context.Context, key K) (V, bool, error) {
+	value, found, err := d.perform(ctx, shm.OpRemove, shm.KeyWantOld, key, nil)
+	return value, found, wrap("Dict.Pop", err)
+}
+
+// Update sets a key to fn's result, and returns that. It calls fn once, in this
+// process, with the key's value and whether it has one, while other writers of
+// that key wait. If fn panics or the process dies, the key stays as it was.
+func (d *Dict[K, V]) Update(ctx context.Context, key K, fn func(old V, found bool) V) (V, error) {
+	value, err := d.update(ctx, key, func(old V, found bool) (V, error) { return fn(old, found), nil })
+	return value, wrap("Dict.Update", err)
+}
+
+// withKey locks a key, and has finish end that with an operation on o.
+func (d *Dict[K, V]) withKey(ctx context.Context, key K, finish func(o *session.Op, old V, found bool) error) error {
+	o := session.Begin(d.h, shm.OpFind)
+	defer o.End()
+	if err := d.aim(ctx, o, key, shm.KeyLock); err != nil {
+		return err
+	}
+	encodedKey, hash := o.Key, o.A
+	if err := o.Do(ctx); err != nil {
+		return err
+	}
+	return completeOrUnlock(o.Handle(), shm.OpUnlockKey, hash, func() (err error) {
+		var old V
+		found := o.N != 0
+		if found {
+			if old, err = d.values.decode(o.Out); err != nil {
+				return err
+			}
+		}
+		o.Again(shm.OpUnlockKey)
+		o.Key, o.A, o.B = encodedKey, hash, shm.KeyUnlock
+		return finish(o, old, found)
+	})
+}
+
+func (d *Dict[K, V]) update(ctx context.Context, key K, fn func(V, bool) (V, error)) (value V, err error) {
+	err = d.withKey(ctx, key, func(o *session.Op, old V, found bool) (err error) {
+		if value, err = fn(old, found); err != nil {
+			return err
+		}
+		o.Op = shm.OpInsert
+		return d.values.deliver(context.Background(), o, value)
+	})
+	return value, err
+}
+
+func (d *Dict[K, V]) removeIf(ctx context.Context, key K, unwanted func(V) bool) error {
+	return d.withKey(ctx, key, func(o *session.Op, old V, found bool) error {
+		if found && unwanted(old) {
+			o.Op = shm.OpRemove
+		}
+		return o.Do(context.Background())
+	})
+}
+
+// Free destroys the dictionary. Freeing it again does nothing.
+func (d *Dict[K, V]) Free() error {
+	shards, err := d.allShards(context.Background())
+	if err == nil {
+		err = errors.Join(freeAll(shards), session.Free(d.h))
+	}
+	return wrap("Dict.Free", ignoreClosed(err))
+}

@@ -1,0 +1,262 @@
+package mp
+
+import (
+	"cmp"
+	"context"
+	"iter"
+	"slices"
+
+	"dragonmp.example/internal/session"
+	"dragonmp.example/internal/shm"
+)
+
+// Len returns the number of keys. It counts one shard after another, so it is
+// exact only while no one is writing.
+func (d *Dict[K, V]) Len(ctx context.Context) (int, error) {
+	shards, err := d.allShards(ctx)
+	total := 0
+	for i := 0; i < len(shards) && err == nil; i++ {
+		var n uint64
+		n, _, err = session.Ask(ctx, shards[i], shm.OpCountPairs, 0, 0)
+		total += int(n)
+	}
+	return total, wrap("Dict.Len", err)
+}
+
+// sweep repeats an operation that covers part of a shard, over all of every shard,
+// for as long as visit returns true after each.
+func (d *Dict[K, V]) sweep(ctx context.Context, op shm.Op, keysOnly uint64, visit func(*session.Op) bool) error {
+	shards, err := d.allShards(ctx)
+	if err != nil {
+		return err
+	}
+	o := session.Begin(d.h, op)
+	defer o.End()
+	for _, shard := range shards {
+		o.Aim(shard)
+		for from, more := uint64(0), true; more; from, more = o.N, o.N != 0 {
+			o.Again(op)
+			o.A, o.B = from, keysOnly
+			if err := o.Do(ctx); err != nil || !visit(o) {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// Clear removes every key, one after another.
+func (d *Dict[K, V]) Clear(ctx context.Context) error {
+	return wrap("Dict.Clear", d.sweep(ctx, shm.OpClear, 0, func(*session.Op) bool { return true }))
+}
+
+// eachPair passes visit every encoded pair, for as long as it returns true.
+func (d *Dict[K, V]) eachPair(ctx context.Context, visit func(key, value []byte) bool) error {
+	return d.sweep(ctx, shm.OpScan, 0, func(o *session.Op) bool {
+		var key []byte
+		for piece := range o.Messages() {
+			if key == nil {
+				key = piece
+			} else if !visit(key, piece) {
+				return false
+			} else {
+				key = nil
+			}
+		}
+		return true
+	})
+}
+
+// An Entry is a key and its value.
+type Entry[K comparable, V any] struct {
+	Key   K
+	Value V
+}
+
+// All yields the entries, in no particular order. The dictionary may change
+// meanwhile: a key that is there throughout is yielded exactly once, and no key is
+// yielded twice. An error is yielded once and ends the sequence.
+func (d *Dict[K, V]) All(ctx context.Context) iter.Seq2[Entry[K, V], error] {
+	return func(yield func(Entry[K, V], error) bool) {
+		var decodeErr error
+		err := d.eachPair(ctx, func(key, value []byte) bool {
+			var e Entry[K, V]
+			if e.Key, decodeErr = d.keys.decode(key); decodeErr == nil {
+				e.Value, decodeErr = d.values.decode(value)
+			}
+			return decodeErr == nil && yield(e, nil)
+		})
+		if err = cmp.Or(err, decodeErr); err != nil {
+			yield(Entry[K, V]{}, wrap("Dict.All", err))
+		}
+	}
+}
+
+// Keys is All without the values.
+func (d *Dict[K, V]) Keys(ctx context.Context) iter.Seq2[K, error] {
+	return func(yield func(K, error) bool) {
+		var key K
+		var decodeErr error
+		err := d.sweep(ctx, shm.OpScan, 1, func(o *session.Op) bool {
+			for piece := range o.Messages() {
+				if key, decodeErr = d.keys.decode(piece); decodeErr != nil || !yield(key, nil) {
+					return false
+				}
+			}
+			return true
+		})
+		if err = cmp.Or(err, decodeErr); err != nil {
+			var zero K
+			yield(zero, wrap("Dict.Keys", err))
+		}
+	}
+}
+
+// Copy returns the entries that All yields, as a map.
+func (d *Dict[K, V]) Copy(ctx context.Context) (map[K]V, error) {
+	entries := map[K]V{}
+	for e, err := range d.All(ctx) {
+		if err != nil {
+			return nil, err
+		}
+		entries[e.Key] = e.Value
+	}
+	return entries, nil
+}
+
+// A scatter gathers an operation's keys for each shard, and sends a shard's when
+// there are enough.
+type scatter struct {
+	shards []session.Handle
+	op     shm.Op
+	ops    map[int]*session.Op
+	send   func(shard int, o *session.Op) error
+}
+
+// add gives a key, and any further pieces that go with it, to its shard.
+func (s *scatter) add(note func(shard int), key []byte, rest ...[]byte) error {
+	shard := shardOf(shm.Hash(key), len(s.shards))
+	o := s.ops[shard]
+	if o == nil {
+		o = session.Begin(s.shards[shard], s.op)
+		s.ops[shard] = o
+	}
+	if o.AddBytes(key); note != nil {
+		note(shard)
+	}
+	for _, piece := range rest {
+		o.AddBytes(piece)
+	}
+	if len(o.Scratch) < batchBytes {
+		return nil
+	}
+	return s.flush(shard)
+}
+
+func (s *scatter) flush(shard int) error {
+	o := s.ops[shard]
+	defer o.End()
+	delete(s.ops, shard)
+	return s.send(shard, o)
+}
+
+// finish sends what is left, unless there has been an error.
+func (s *scatter) finish(err error) error {
+	for shard, o := range s.ops {
+		if err == nil {
+			err = s.flush(shard)
+		} else {
+			o.End()
+		}
+	}
+	return err
+}
+
+func (d *Dict[K, V]) inserter(ctx context.Context) (*scatter, error) {
+	shards, err := d.allShards(ctx)
+	return &scatter{shards, shm.OpInsertMany, map[int]*session.Op{}, func(_ int, o *session.Op) error {
+		_, err := o.DoAll(ctx, 2)
+		return err
+	}}, err
+}
+
+// PutMany sets the values of many keys, at less cost than a Put for each. It is
+// not atomic: after an error, some may have been set.
+func (d *Dict[K, V]) PutMany(ctx context.Context, entries map[K]V) error {
+	s, err := d.inserter(ctx)
+	if err != nil {
+		return wrap("Dict.PutMany", err)
+	}
+	o := session.Begin(d.h, shm.OpInsert) // for its buffers
+	defer o.End()
+	for key, value := range entries {
+		var encoded []byte
+		o.Scratch = o.Scratch[:0]
+		o.Payload.Reset()
+		if encoded, err = d.encodeKey(o, key); err == nil {
+			err = d.values.encodeOnly(o, value)
+		}
+		switch {
+		case err != nil:
+		case o.Payload.Len() > batchBytes || len(o.Payload.Handles()) > 0:
+			_, _, err = d.perform(ctx, shm.OpInsert, 0, key, &value)
+		default:
+			o.Scratch = o.Payload.AppendTo(o.Scratch)
+			err = s.add(nil, encoded, o.Scratch[len(encoded):])
+		}
+		if err != nil {
+			break
+		}
+	}
+	return wrap("Dict.PutMany", s.finish(err))
+}
+
+// GetMany returns the values of those keys that are there, at less cost than a Get
+// for each.
+func (d *Dict[K, V]) GetMany(ctx context.Context, keys []K) (map[K]V, error) {
+	shards, err := d.allShards(ctx)
+	if err != nil {
+		return nil, wrap("Dict.GetMany", err)
+	}
+	found, asked := make(map[K]V, len(keys)), map[int][]K{}
+	s := &scatter{shards, shm.OpFindMany, map[int]*session.Op{}, func(shard int, o *session.Op) error {
+		defer delete(asked, shard)
+		return d.findAll(ctx, o, asked[shard], found)
+	}}
+	o := session.Begin(d.h, shm.OpFind) // for its buffers
+	defer o.End()
+	for i := 0; i < len(keys) && err == nil; i++ {
+		var encoded []byte
+		o.Scratch = o.Scratch[:0]
+		if encoded, err = d.encodeKey(o, keys[i]); err == nil {
+			err = s.add(func(shard int) { asked[shard] = append(asked[shard], keys[i]) }, encoded)
+		}
+	}
+	if err := s.finish(err); err != nil {
+		return nil, wrap("Dict.GetMany", err)
+	}
+	return found, nil
+}
+
+// findAll repeats o until it has answered for all of its keys.
+func (d *Dict[K, V]) findAll(ctx context.Context, o *session.Op, keys []K, found map[K]V) error {
+	ends := slices.Clone(o.Ends)
+	for done := 0; done < len(keys); {
+		o.Again(shm.OpFindMany)
+		o.SetPieces(ends, done)
+		if err := o.Do(ctx); err != nil {
+			return err
+		}
+		for value := range o.Messages() {
+			if len(value) > 0 {
+				v, err := d.values.decode(value)
+				if err != nil {
+					return err
+				}
+				found[keys[done]] = v
+			}
+			done++
+		}
+	}
+	return nil
+}

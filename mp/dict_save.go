@@ -1,0 +1,83 @@
+package mp
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+
+	"dragonmp.example/internal/checkpoint"
+	"dragonmp.example/internal/session"
+)
+
+// Save writes the dictionary into a folder, which it makes if need be, for
+// [LoadDict] in this job or a later one. What was saved there before is replaced in
+// one step, so a failure or a kill leaves it whole.
+//
+// It saves what [Dict.All] would yield, so pause the writers for an exact picture.
+// A handle among the values is of no use to a later job.
+func (d *Dict[K, V]) Save(ctx context.Context, folder string) error {
+	types, err := d.types()
+	if err == nil {
+		err = checkpoint.Write(folder, types, func(write func(key, value []byte) error) error {
+			var writeErr error
+			err := d.eachPair(ctx, func(key, value []byte) bool {
+				writeErr = write(key, value)
+				return writeErr == nil
+			})
+			return cmp.Or(err, writeErr)
+		})
+	}
+	return wrap("Dict.Save", err)
+}
+
+func (d *Dict[K, V]) types() (string, error) {
+	keys, keyErr := d.keys.codec()
+	values, valueErr := d.values.codec()
+	if err := cmp.Or(keyErr, valueErr); err != nil {
+		return "", err
+	}
+	return "Dict[" + keys.Signature() + ", " + values.Signature() + "]", nil
+}
+
+// LoadDict makes a dictionary from what [Dict.Save] wrote into a folder, with the
+// options of [NewDict]. The types need not be the same as then, so long as every
+// entry decodes: a struct may have gained fields.
+//
+// If nothing was saved there, the error wraps [io/fs.ErrNotExist]. A file that is
+// damaged or cut short is refused.
+func LoadDict[K comparable, V any](ctx context.Context, folder string, opts ...Option) (*Dict[K, V], error) {
+	d, err := newDict[K, V](ctx, opts)
+	if err != nil {
+		return nil, wrap("LoadDict", err)
+	}
+	if err := d.load(ctx, folder); err != nil {
+		return nil, errors.Join(wrap("LoadDict", err), d.Free())
+	}
+	return d, nil
+}
+
+func (d *Dict[K, V]) load(ctx context.Context, folder string) error {
+	s, err := d.inserter(ctx)
+	if err != nil {
+		return err
+	}
+	o := session.Begin(d.h, 0) // for its buffers
+	defer o.End()
+	return s.finish(checkpoint.Read(folder, func(saved string, rawKey, value []byte) error {
+		key, err := d.keys.decode(rawKey)
+		if err == nil {
+			_, err = d.values.decode(value)
+		}
+		if err != nil {
+			wanted, _ := d.types()
+			return fmt.Errorf("it holds a %s, which does not load as a %s: %w", saved, wanted, err)
+		}
+		// A key is found by its encoding, which changes with its type.
+		o.Scratch = o.Scratch[:0]
+		if rawKey, err = d.encodeKey(o, key); err != nil {
+			return err
+		}
+		return s.add(nil, rawKey, value)
+	}))
+}

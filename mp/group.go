@@ -1,0 +1,224 @@
+package mp
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"sync"
+	"sync/atomic"
+
+	"golang.org/x/sync/errgroup"
+
+	"dragonmp.example/internal/codec"
+	"dragonmp.example/internal/session"
+	"dragonmp.example/internal/shm"
+	"dragonmp.example/internal/task"
+	"dragonmp.example/worker"
+)
+
+// A Group is a number of processes that run one function and stand or fall
+// together. Each finds its rank in [worker.Self]. The group is looked after by the
+// process that started it, and ends with that one.
+type Group[R any] struct {
+	h       codec.Handle // of a cell, which is noted to stop the group and concluded at its end
+	_       [0]*R
+	payload payload[[]R]
+
+	// These are set in the process that started it.
+	ended   chan struct{}
+	outcome outcome[[]R]
+	freed   atomic.Bool
+}
+
+// Restarts lets a group start a failed process again, with the same rank, up to n
+// times over all of its processes. The failure after that stops the group.
+func Restarts(n int) Option {
+	return Option{"Restarts", forGroup, func(o *options) error {
+		if o.restarts = n; n < 0 {
+			return fmt.Errorf("%d is negative", n)
+		}
+		return nil
+	}}
+}
+
+var errGroupTerminated = fmt.Errorf("the group was terminated: %w", context.Canceled)
+
+// StartGroup runs fn(arg) in size new processes. When one fails, by an error or by
+// dying, the others are terminated, unless [Restarts] allows another try. If ctx
+// ends first, all are terminated.
+//
+// It takes the options of [Start], but for [Detached].
+func StartGroup[A, R any](ctx context.Context, size int, fn *worker.Func[A, R], arg A, opts ...Option) (*Group[R], error) {
+	if size <= 0 {
+		return nil, fmt.Errorf("mp: StartGroup: the size, %d, must be positive", size)
+	}
+	o, err := configureFunc(ctx, forGroup, fn, arg, opts)
+	if err != nil {
+		return nil, wrap("StartGroup", err)
+	}
+	if limit := shm.MaxProcesses * len(o.session.Nodes); size > limit {
+		return nil, fmt.Errorf("mp: StartGroup: the size, %d, is more than the job's nodes can hold, %d", size, limit)
+	}
+	// Restarts need the argument after this call has returned.
+	o.launch.Argument, o.launch.Size = [][]byte{bytes.Join(o.launch.Argument, nil)}, size
+	shareWriters(&o.launch.Output)
+	record := session.Blueprint{Kind: session.KindGroup, Node: int(o.session.Self.Node()), Spec: shm.Spec{Kind: shm.KindCell, Flags: shm.Bound, Wait: o.session.Settings.InfraWait}}
+	g := &Group[R]{ended: make(chan struct{})}
+	if g.h, err = o.session.Create(ctx, record); err != nil {
+		return nil, wrap("StartGroup", err)
+	}
+	running, stop := context.WithCancelCause(ctx)
+	ranks := make([]*rank[R], 0, size)
+	for i := range size {
+		r := &rank[R]{session: o.session, launch: o.placeProcess()}
+		r.launch.Rank = i
+		if err := r.start(running); err != nil {
+			stop(err)
+			g.supervise(running, stop, ranks, 0)
+			return nil, errors.Join(wrap("StartGroup", err), g.Free())
+		}
+		ranks = append(ranks, r)
+	}
+	go g.supervise(running, stop, ranks, o.restarts)
+	return g, nil
+}
+
+// shareWriters makes writers safe for the several processes of a group.
+func shareWriters(output *session.Output) {
+	mu := new(sync.Mutex)
+	for _, w := range []*io.Writer{&output.Stdout, &output.Stderr} {
+		if *w != nil {
+			*w = &lockedWriter{mu, *w}
+		}
+	}
+}
+
+type lockedWriter struct {
+	mu *sync.Mutex
+	w  io.Writer
+}
+
+func (l *lockedWriter) Write(p []byte) (int, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.w.Write(p)
+}
+
+type rank[R any] struct {
+	session *session.Session
+	launch  session.Launch
+	process *Process[R]
+}
+
+func (r *rank[R]) start(ctx context.Context) (err error) {
+	r.process, err = start[R](ctx, r.session, r.launch)
+	return err
+}
+
+// run returns the outcome of the rank's last try.
+func (r *rank[R]) run(ctx context.Context, restarts *atomic.Int64) (R, error) {
+	for {
+		result, err := r.process.Wait(context.WithoutCancel(ctx))
+		_ = r.process.Free()
+		if err == nil || ctx.Err() != nil || restarts.Add(-1) < 0 {
+			return result, err
+		}
+		if startErr := r.start(ctx); startErr != nil {
+			return result, errors.Join(err, startErr)
+		}
+	}
+}
+
+func (g *Group[R]) supervise(ctx context.Context, stop context.CancelCauseFunc, ranks []*rank[R], allowed int) {
+	var watcher sync.WaitGroup
+	watcher.Go(func() {
+		if session.Do(ctx, g.h, shm.OpAwaitNote) == nil {
+			stop(errGroupTerminated)
+		}
+	})
+	var restarts atomic.Int64
+	restarts.Store(int64(allowed))
+	results := make([]R, len(ranks))
+	var all errgroup.Group
+	for i, r := range ranks {
+		all.Go(func() (err error) {
+			if results[i], err = r.run(ctx, &restarts); err != nil {
+				stop(fmt.Errorf("rank %d: %w", i, err))
+			}
+			return err
+		})
+	}
+	if all.Wait() != nil {
+		g.outcome.err = wrap("Group", context.Cause(ctx))
+	} else {
+		g.outcome.result = results
+	}
+	stop(nil)
+	watcher.Wait()
+	g.publish()
+	close(g.ended)
+}
+
+// publish leaves the outcome for other processes.
+func (g *Group[R]) publish() {
+	encode := func(b *codec.Buffer) error {
+		c, err := g.payload.codec()
+		if err := cmp.Or(g.outcome.err, err); err != nil {
+			return err
+		}
+		return c.Encode(b, g.outcome.result)
+	}
+	_, _ = task.StoreOutcome(g.h, encode) // a waiter finds none, and says so
+	_ = session.Do(context.Background(), g.h, shm.OpConclude)
+}
+
+func (g *Group[R]) handle() session.Handle { return g.h }
+
+func (g *Group[R]) readiness() (*session.Op, error) {
+	return session.Begin(g.h, shm.OpAwaitConclusion), nil
+}
+
+// Wait waits until all of the group's processes have ended. It returns their
+// results by rank, or the failure that stopped the group. If ctx ends first, the
+// group runs on.
+func (g *Group[R]) Wait(ctx context.Context) (results []R, err error) {
+	if g.ended != nil && !g.freed.Load() {
+		select {
+		case <-g.ended:
+			return g.outcome.result, g.outcome.err
+		case <-ctx.Done():
+			return nil, wrap("Group.Wait", ctx.Err())
+		}
+	}
+	if err := session.Do(ctx, g.h, shm.OpAwaitConclusion); err != nil {
+		return nil, wrap("Group.Wait", err)
+	}
+	stored, failure, err := task.Outcome(ctx, g.h, nil, func(data []byte) (err error) {
+		results, err = g.payload.decode(data)
+		return err
+	})
+	if err == nil && !stored {
+		err = fmt.Errorf("its outcome could not be stored: %w", ErrOutOfMemory)
+	}
+	return results, cmp.Or(wrap("Group.Wait", err), failure)
+}
+
+// Terminate terminates each of the group's processes, as [Process.Terminate] does,
+// and restarts none. It does not wait.
+func (g *Group[R]) Terminate() error {
+	_, _, err := session.Ask(context.Background(), g.h, shm.OpNote, 1, 0)
+	return wrap("Group.Terminate", err)
+}
+
+// Free releases the outcome of a group that has ended. It is an error if the group
+// is still running. Freeing it again does nothing.
+func (g *Group[R]) Free() error {
+	if isAlive(g.h) {
+		return errors.New("mp: Group.Free: the group is still running; Wait for it first")
+	}
+	g.freed.Store(true)
+	return wrap("Group.Free", session.Free(g.h))
+}

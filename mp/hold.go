@@ -1,0 +1,131 @@
+package mp
+
+import (
+	"context"
+	"sync"
+
+	"dragonmp.example/internal/codec"
+	"dragonmp.example/internal/session"
+	"dragonmp.example/internal/shm"
+)
+
+// A hold is this process's share in one end of a pipe.
+type hold struct {
+	back  uint64          // the channel from end 1 to end 0, if there is one
+	open  context.Context // ends at Close
+	close context.CancelFunc
+}
+
+var holds = holdTable{ends: map[session.Handle]*hold{}}
+
+type holdTable struct {
+	// changing orders a join and a leave of the same end, which would otherwise
+	// leave the table and the pipe at odds.
+	changing sync.Mutex
+
+	mu   sync.Mutex
+	ends map[session.Handle]*hold
+}
+
+func init() {
+	codec.OnHandle(session.KindConn, func(end session.Handle) error {
+		holds.changing.Lock()
+		defer holds.changing.Unlock()
+		back, _, err := session.Ask(context.Background(), end, shm.OpJoin, uint64(end.Part), 1)
+		if err == nil {
+			holds.add(end, back)
+		}
+		return ignoreClosed(err)
+	})
+}
+
+func (t *holdTable) add(end session.Handle, back uint64) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.ends[end] == nil {
+		h := &hold{back: back}
+		h.open, h.close = context.WithCancel(context.Background())
+		t.ends[end] = h
+	}
+}
+
+func (t *holdTable) find(end session.Handle) *hold {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.ends[end]
+}
+
+// forget reports false if h had already been dropped.
+func (t *holdTable) forget(end session.Handle, h *hold) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if h == nil || t.ends[end] != h {
+		return false
+	}
+	delete(t.ends, end)
+	h.close()
+	return true
+}
+
+func (t *holdTable) forgetPipe(end session.Handle) {
+	for end.Part = range 2 {
+		t.forget(end, t.find(end))
+	}
+}
+
+// drop gives up a hold, and reports whether it was the pipe's last.
+func (t *holdTable) drop(end session.Handle, h *hold) (abandoned bool, err error) {
+	t.changing.Lock()
+	defer t.changing.Unlock()
+	if !t.forget(end, h) {
+		return false, nil
+	}
+	last, _, err := session.Ask(context.Background(), end, shm.OpLeave, uint64(end.Part), 0)
+	return err == nil && last != 0, ignoreClosed(err)
+}
+
+// A heldContext is a call's context that also ends when its hold is closed. The
+// two are merged only if the call goes to sleep, as that costs more than a message.
+type heldContext struct {
+	context.Context
+	hold *hold
+
+	once   sync.Once
+	merged context.Context
+	stop   func()
+}
+
+func (h *hold) bound(ctx context.Context) *heldContext { return &heldContext{Context: ctx, hold: h} }
+
+func (c *heldContext) merge() context.Context {
+	c.once.Do(func() {
+		merged, cancel := context.WithCancel(c.Context)
+		stop := context.AfterFunc(c.hold.open, cancel)
+		c.merged, c.stop = merged, func() { stop(); cancel() }
+	})
+	return c.merged
+}
+
+func (c *heldContext) Done() <-chan struct{} { return c.merge().Done() }
+func (c *heldContext) Value(key any) any     { return c.merge().Value(key) }
+
+func (c *heldContext) Err() error {
+	if err := c.Context.Err(); err != nil {
+		return err
+	}
+	return c.hold.open.Err()
+}
+
+func (c *heldContext) release() {
+	if c.stop != nil {
+		c.stop()
+	}
+}
+
+// explain replaces the error of a call that Close cut short.
+func (c *heldContext) explain(err error) error {
+	if err != nil && c.hold.open.Err() != nil {
+		return errEndClosed
+	}
+	return err
+}

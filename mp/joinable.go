@@ -1,0 +1,90 @@
+package mp
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"iter"
+
+	"dragonmp.example/internal/session"
+	"dragonmp.example/internal/shm"
+)
+
+// A JoinableQueue is a [Queue] that knows when its messages have been dealt with.
+// A receiver calls TaskDone for each that it takes, and Join waits for the last.
+type JoinableQueue[T any] Queue[T]
+
+// NewJoinableQueue makes an empty queue, with the options of [NewQueue].
+func NewJoinableQueue[T any](ctx context.Context, opts ...Option) (*JoinableQueue[T], error) {
+	q := new(JoinableQueue[T])
+	var err error
+	if q.h, err = newChannel(ctx, &q.payload, session.KindJoinableQueue, shm.Joinable, opts); err != nil {
+		return nil, wrap("NewJoinableQueue", err)
+	}
+	return q, nil
+}
+
+// TaskDone marks one message as dealt with: one that this process took, if there
+// is any. It is an error if every message taken is already done.
+func (q *JoinableQueue[T]) TaskDone() error {
+	err := session.Do(context.Background(), q.h, shm.OpTaskDone)
+	if errors.Is(err, shm.ErrOverLimit) {
+		err = errors.New("called more times than messages were taken")
+	}
+	return wrap("JoinableQueue.TaskDone", err)
+}
+
+// Join waits until the queue is empty and every message taken is done. If a
+// process has ended with messages that it took and did not mark done, Join returns
+// [ErrOwnerDied], until someone calls Recover.
+func (q *JoinableQueue[T]) Join(ctx context.Context) error {
+	err := session.Do(ctx, q.h, shm.OpAwaitDone)
+	if errors.Is(err, ErrOwnerDied) {
+		err = fmt.Errorf("a message will never be done: %w; call Recover to go on without it", err)
+	}
+	return wrap("JoinableQueue.Join", err)
+}
+
+// Recover gives up the messages that died with their receivers, and returns how
+// many there were.
+func (q *JoinableQueue[T]) Recover() (int, error) {
+	return ask("JoinableQueue.Recover", q.h, shm.OpWriteOff)
+}
+
+func (q *JoinableQueue[T]) plain() *Queue[T]                { return (*Queue[T])(q) }
+func (q *JoinableQueue[T]) handle() session.Handle          { return q.h }
+func (q *JoinableQueue[T]) readiness() (*session.Op, error) { return q.plain().readiness() }
+
+// Put is [Queue.Put].
+func (q *JoinableQueue[T]) Put(ctx context.Context, v T) error { return q.plain().Put(ctx, v) }
+
+// TryPut is [Queue.TryPut].
+func (q *JoinableQueue[T]) TryPut(v T) error { return q.plain().TryPut(v) }
+
+// PutMany is [Queue.PutMany].
+func (q *JoinableQueue[T]) PutMany(ctx context.Context, values []T) (int, error) {
+	return q.plain().PutMany(ctx, values)
+}
+
+// Get is [Queue.Get].
+func (q *JoinableQueue[T]) Get(ctx context.Context) (T, error) { return q.plain().Get(ctx) }
+
+// TryGet is [Queue.TryGet].
+func (q *JoinableQueue[T]) TryGet() (T, error) { return q.plain().TryGet() }
+
+// GetMany is [Queue.GetMany].
+func (q *JoinableQueue[T]) GetMany(ctx context.Context, limit int) ([]T, error) {
+	return q.plain().GetMany(ctx, limit)
+}
+
+// All is [Queue.All].
+func (q *JoinableQueue[T]) All(ctx context.Context) iter.Seq2[T, error] { return q.plain().All(ctx) }
+
+// Len is [Queue.Len].
+func (q *JoinableQueue[T]) Len() (int, error) { return q.plain().Len() }
+
+// Close is [Queue.Close].
+func (q *JoinableQueue[T]) Close() error { return q.plain().Close() }
+
+// Free is [Queue.Free].
+func (q *JoinableQueue[T]) Free() error { return q.plain().Free() }

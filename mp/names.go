@@ -1,0 +1,141 @@
+package mp
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+
+	"dragonmp.example/internal/codec"
+	"dragonmp.example/internal/session"
+	"dragonmp.example/internal/shm"
+)
+
+// A published object is kept encoded, so that looking at a name does not count as
+// receiving the object.
+type published struct {
+	Type    string
+	Object  session.Handle
+	Encoded []byte
+}
+
+// names returns the job's table of names, which is a dictionary of one shard.
+func names(ctx context.Context, name string) (*Dict[string, published], error) {
+	if name == "" {
+		return nil, errors.New("the name is empty")
+	}
+	o, err := configure(ctx, 0, nil)
+	if err != nil {
+		return nil, err
+	}
+	d := &Dict[string, published]{h: o.session.NamesHandle()}
+	d.shards.Store(&[]session.Handle{d.h})
+	return d, nil
+}
+
+func (p published) exists(ctx context.Context) (bool, error) {
+	err := session.Do(ctx, p.Object, shm.OpDescribe)
+	return err == nil, ignoreClosed(err)
+}
+
+// Publish gives an object a name, by which any process of the job can [Open] it.
+// If the name is taken, the error wraps [fs.ErrExist]. The name of an object that
+// has been freed is free.
+func Publish[H Handle](ctx context.Context, name string, object H) error {
+	return wrap(fmt.Sprintf("Publish %q", name), publish(ctx, name, object))
+}
+
+func publish[H Handle](ctx context.Context, name string, object H) error {
+	table, err := names(ctx, name)
+	if err != nil {
+		return err
+	}
+	c, err := codec.For[H]()
+	if err != nil {
+		return err
+	}
+	var encoded codec.Buffer
+	if err := c.Encode(&encoded, object); err != nil {
+		return err
+	}
+	if len(encoded.Handles()) != 1 {
+		return errors.New("the object is nil")
+	}
+	entry := published{c.Signature(), object.handle(), encoded.AppendTo(nil)}
+	if err := session.Do(ctx, entry.Object, shm.OpDescribe); err != nil {
+		return err
+	}
+	if err := session.Share(ctx, entry.Object); err != nil {
+		return err
+	}
+	_, err = table.update(ctx, name, func(old published, found bool) (published, error) {
+		if found {
+			if taken, err := old.exists(ctx); taken || err != nil {
+				return old, cmp.Or(err, fmt.Errorf("another object has that name: %w", fs.ErrExist))
+			}
+		}
+		return entry, nil
+	})
+	return err
+}
+
+// Open returns the object with a name, which must be of type H, as in
+//
+//	q, err := mp.Open[*mp.Queue[int]](ctx, "results")
+//
+// If there is none, the error wraps [fs.ErrNotExist].
+func Open[H Handle](ctx context.Context, name string) (H, error) {
+	object, err := open[H](ctx, name, 0)
+	return object, wrap(fmt.Sprintf("Open %q", name), err)
+}
+
+// OpenWait is [Open], but waits until the name has been published.
+func OpenWait[H Handle](ctx context.Context, name string) (H, error) {
+	for {
+		object, err := open[H](ctx, name, shm.KeyWait)
+		if !errors.Is(err, fs.ErrNotExist) {
+			return object, wrap(fmt.Sprintf("OpenWait %q", name), err)
+		}
+	}
+}
+
+var errNoSuchName = fmt.Errorf("no object has that name: %w", fs.ErrNotExist)
+
+func open[H Handle](ctx context.Context, name string, flags uint64) (object H, _ error) {
+	table, err := names(ctx, name)
+	if err != nil {
+		return object, err
+	}
+	c, err := codec.For[H]()
+	if err != nil {
+		return object, err
+	}
+	entry, found, err := table.perform(ctx, shm.OpFind, flags, name, nil)
+	if err != nil || !found {
+		return object, cmp.Or(err, errNoSuchName)
+	}
+	if exists, err := entry.exists(ctx); !exists {
+		if err == nil {
+			err = table.removeIf(ctx, name, func(now published) bool { return now.Object == entry.Object })
+		}
+		return object, cmp.Or(err, errNoSuchName)
+	}
+	if entry.Type != c.Signature() {
+		return object, fmt.Errorf("it is a %s, not a %s", entry.Type, c.Signature())
+	}
+	return c.Decode(entry.Encoded)
+}
+
+// Unpublish removes a name, and leaves its object as it is. If there is no such
+// name, the error wraps [fs.ErrNotExist].
+func Unpublish(ctx context.Context, name string) error {
+	table, err := names(ctx, name)
+	if err == nil {
+		var found bool
+		if _, found, err = table.perform(ctx, shm.OpRemove, 0, name, nil); err == nil && !found {
+			err = errNoSuchName
+		}
+	}
+	return wrap(fmt.Sprintf("Unpublish %q", name), err)
+}

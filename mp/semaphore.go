@@ -1,0 +1,67 @@
+package mp
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"dragonmp.example/internal/codec"
+	"dragonmp.example/internal/session"
+	"dragonmp.example/internal/shm"
+)
+
+// A Semaphore is a count of permits. A permit has no owner: any process may
+// release it, and it stays taken if the process that acquired it dies.
+type Semaphore struct {
+	h codec.Handle
+}
+
+// NewSemaphore makes a semaphore with a number of permits, which releases may raise.
+func NewSemaphore(ctx context.Context, permits int, opts ...Option) (*Semaphore, error) {
+	return newSemaphore(ctx, "NewSemaphore", permits, shm.NoBound, opts)
+}
+
+// NewBoundedSemaphore is [NewSemaphore], but a release that would raise the count
+// above permits is an error.
+func NewBoundedSemaphore(ctx context.Context, permits int, opts ...Option) (*Semaphore, error) {
+	return newSemaphore(ctx, "NewBoundedSemaphore", permits, permits, opts)
+}
+
+func newSemaphore(ctx context.Context, call string, permits, bound int, opts []Option) (*Semaphore, error) {
+	if permits < 0 {
+		return nil, wrap(call, fmt.Errorf("the number of permits, %d, is negative", permits))
+	}
+	h, err := newObject(ctx, session.KindSemaphore, shm.KindCounter, uint64(bound), uint64(permits), opts)
+	if err != nil {
+		return nil, wrap(call, err)
+	}
+	return &Semaphore{h}, nil
+}
+
+func (s *Semaphore) handle() session.Handle { return s.h }
+
+// Acquire takes a permit, waiting for one if need be.
+func (s *Semaphore) Acquire(ctx context.Context) error {
+	return wrap("Semaphore.Acquire", session.Do(ctx, s.h, shm.OpAcquire))
+}
+
+// TryAcquire takes a permit if there is one, and reports whether it did.
+func (s *Semaphore) TryAcquire() (bool, error) {
+	acquired, err := session.Try(s.h, shm.OpAcquire)
+	return acquired, wrap("Semaphore.TryAcquire", err)
+}
+
+// Release adds a permit.
+func (s *Semaphore) Release() error {
+	err := session.Do(context.Background(), s.h, shm.OpRelease)
+	if errors.Is(err, shm.ErrOverLimit) {
+		err = errors.New("released more times than it was acquired")
+	}
+	return wrap("Semaphore.Release", err)
+}
+
+// Permits returns the number that are free.
+func (s *Semaphore) Permits() (int, error) { return ask("Semaphore.Permits", s.h, shm.OpCount) }
+
+// Free destroys the semaphore. Freeing it again does nothing.
+func (s *Semaphore) Free() error { return wrap("Semaphore.Free", session.Free(s.h)) }

@@ -1,0 +1,159 @@
+package mp
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"runtime"
+	"sync"
+	"weak"
+
+	"dragonmp.example/internal/codec"
+	"dragonmp.example/internal/session"
+	"dragonmp.example/internal/shm"
+)
+
+// A SharedMemory is plain bytes that the processes of its node can use in place.
+// Nothing orders their reads and writes: use a [Lock], a [Barrier], a message or
+// package sync/atomic for that.
+type SharedMemory struct {
+	h codec.Handle
+
+	mu   sync.Mutex
+	data []byte
+}
+
+// NewSharedMemory makes size bytes of zeros. They count against the node's memory
+// pool as it is at the time.
+func NewSharedMemory(ctx context.Context, size int, opts ...Option) (*SharedMemory, error) {
+	if size <= 0 {
+		return nil, fmt.Errorf("mp: NewSharedMemory: the size, %d, must be positive", size)
+	}
+	h, err := newObject(ctx, session.KindSharedMemory, shm.KindCell, uint64(size), 0, opts)
+	if err != nil {
+		return nil, wrap("NewSharedMemory", err)
+	}
+	if err := session.Current().ReserveSegment(ctx, h, size); err != nil {
+		return nil, wrap("NewSharedMemory", errors.Join(err, session.Free(h)))
+	}
+	return &SharedMemory{h: h}, nil
+}
+
+func (m *SharedMemory) handle() session.Handle { return m.h }
+
+// Size returns the number of bytes.
+func (m *SharedMemory) Size() (int, error) { return ask("SharedMemory.Size", m.h, shm.OpDescribe) }
+
+// mappings lets the copies of a handle in one process share a mapping.
+var mappings = struct {
+	sync.Mutex
+	first map[session.Handle]weak.Pointer[byte]
+}{first: map[session.Handle]weak.Pointer[byte]{}}
+
+// Bytes returns the memory itself, aligned to a page. The slice stays valid for as
+// long as anything refers to it, even after Free.
+func (m *SharedMemory) Bytes() ([]byte, error) {
+	size, err := m.Size()
+	if err != nil {
+		return nil, err
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.data == nil {
+		m.data, err = mapOnce(m.h, size)
+	}
+	return m.data, wrap("SharedMemory.Bytes", err)
+}
+
+func mapOnce(h session.Handle, size int) ([]byte, error) {
+	mappings.Lock()
+	defer mappings.Unlock()
+	if first := mappings.first[h].Value(); first != nil {
+		return bytesAt(first, size), nil
+	}
+	data, err := session.Current().MapSegment(h, size)
+	if err != nil {
+		return nil, err
+	}
+	pointer := weak.Make(&data[0])
+	mappings.first[h] = pointer
+	runtime.AddCleanup(&data[0], func(h session.Handle) {
+		mappings.Lock()
+		defer mappings.Unlock()
+		if mappings.first[h] == pointer {
+			delete(mappings.first, h)
+		}
+	}, h)
+	return data, nil
+}
+
+// Slice is [SharedMemory.Bytes] seen as numbers. Bytes at the end that do not make
+// a whole number are left out.
+func Slice[T Number](m *SharedMemory) ([]T, error) {
+	data, err := m.Bytes()
+	return numbersIn[T](data), err
+}
+
+// ReadAt copies bytes out, as [io.ReaderAt] describes.
+func (m *SharedMemory) ReadAt(p []byte, offset int64) (int, error) {
+	size, err := m.Size()
+	if err != nil {
+		return 0, err
+	}
+	if offset < 0 {
+		return 0, fmt.Errorf("mp: SharedMemory.ReadAt: the offset, %d, is negative", offset)
+	}
+	n := int(max(min(int64(size)-offset, int64(len(p))), 0))
+	if err := m.transfer(p[:n], offset, false); err != nil {
+		return 0, wrap("SharedMemory.ReadAt", err)
+	}
+	if n < len(p) {
+		return n, io.EOF
+	}
+	return n, nil
+}
+
+// WriteAt copies bytes in, as [io.WriterAt] describes. If they do not all fit, it
+// writes none.
+func (m *SharedMemory) WriteAt(p []byte, offset int64) (int, error) {
+	size, err := m.Size()
+	if err != nil {
+		return 0, err
+	}
+	if offset < 0 || offset > int64(size-len(p)) {
+		return 0, fmt.Errorf("mp: SharedMemory.WriteAt: %d bytes at offset %d are out of range for a size of %d", len(p), offset, size)
+	}
+	if err := m.transfer(p, offset, true); err != nil {
+		return 0, wrap("SharedMemory.WriteAt", err)
+	}
+	return len(p), nil
+}
+
+func (m *SharedMemory) transfer(p []byte, offset int64, writing bool) error {
+	if len(p) == 0 {
+		return nil
+	}
+	data, err := m.Bytes()
+	switch {
+	case err != nil:
+		return err
+	case writing:
+		copy(data[offset:], p)
+	default:
+		copy(p, data[offset:])
+	}
+	return nil
+}
+
+// Free destroys the object. Its memory goes back to the system once no process
+// refers to a slice of it. Freeing it again does nothing.
+func (m *SharedMemory) Free() error {
+	m.mu.Lock()
+	m.data = nil
+	m.mu.Unlock()
+	if err := session.Do(context.Background(), m.h, shm.OpFree); err != nil {
+		return wrap("SharedMemory.Free", ignoreClosed(err))
+	}
+	return wrap("SharedMemory.Free", session.Current().ReleaseSegment(m.h))
+}

@@ -15,6 +15,9 @@ func benchmarks() []benchmark {
 		{"Apply round trip", ours(100_000, apply(pool.Native)), python(3000, "apply"), 20},
 		{"Apply round trip, PATCHED", ours(100_000, apply(pool.Patched)), python(3000, "apply"), 20},
 		{"Start and wait for a process", ours(100, startAndWait), python(10, "spawn"), 8},
+		{"Dict put and get", ours(1_000_000, dictPutAndGet), python(4000, "dict"), 50},
+		{"Shared counter, two processes", ours(2_000_000, sharedCounter), python(100_000, "counter"), 3},
+		{"Pipe round trip, 64 bytes", ours(200_000, pipeRoundTrip), python(5000, "pipe_round_trip"), 15},
 		{"Word count", ours(1, countWords(onPool)), side{"goroutines", 1, countWords(onGoroutines)}, 0.8},
 	}
 }

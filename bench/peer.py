@@ -14,7 +14,11 @@ from time import perf_counter_ns
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from multiprocessing.connection import Connection
+    from multiprocessing.process import BaseProcess
     from multiprocessing.queues import Queue
+    from multiprocessing.sharedctypes import Synchronized
+    from multiprocessing.synchronize import Barrier
 
 fork = multiprocessing.get_context("fork")
 
@@ -42,14 +46,20 @@ def queue_round_trip(count: int) -> int:
     back: Queue[bytes] = fork.Queue()
     child = fork.Process(target=echo, args=(there, back))
     child.start()
+    return exchange(count, there.put, back.get, child)
+
+
+def exchange(
+    count: int, send: Callable[[bytes], None], receive: Callable[[], bytes], child: BaseProcess
+) -> int:
     message = bytes(range(64))
 
-    def exchange(_: int) -> None:
-        there.put(message)
-        expect(back.get(), message)
+    def round_trip(_: int) -> None:
+        send(message)
+        expect(receive(), message)
 
-    elapsed = timed(count, exchange)
-    there.put(b"")
+    elapsed = timed(count, round_trip)
+    send(b"")
     child.join()
     return elapsed
 
@@ -106,6 +116,53 @@ def spawn(count: int) -> int:
     return timed(count, start_and_wait)
 
 
+def manager_dict(count: int) -> int:
+    with fork.Manager() as manager:
+        shared = manager.dict()
+
+        def put_and_get(i: int) -> None:
+            shared[i % 1000] = i
+            expect(shared[i % 1000], i)
+
+        return timed(count, put_and_get)
+
+
+def contend(counter: Synchronized[int], line: Barrier, count: int) -> None:
+    line.wait()
+    for _ in range(count):
+        with counter.get_lock():
+            counter.value += 1
+    line.wait()
+
+
+def shared_counter(count: int) -> int:
+    counter: Synchronized[int] = fork.Value("q", 0)
+    line = fork.Barrier(3)
+    children = [fork.Process(target=contend, args=(counter, line, count // 2)) for _ in range(2)]
+    for child in children:
+        child.start()
+    line.wait()
+    began = perf_counter_ns()
+    line.wait()
+    elapsed = perf_counter_ns() - began
+    for child in children:
+        child.join()
+    expect(counter.value, count // 2 * 2)
+    return elapsed
+
+
+def echo_pipe(end: Connection) -> None:
+    while message := end.recv():
+        end.send(message)
+
+
+def pipe_round_trip(count: int) -> int:
+    ours, theirs = fork.Pipe()
+    child = fork.Process(target=echo_pipe, args=(theirs,))
+    child.start()
+    return exchange(count, ours.send, ours.recv, child)
+
+
 CASES: dict[str, Callable[[int], int]] = {
     "queue_round_trip": queue_round_trip,
     "queue_small": lambda n: one_way(bytes(range(64)), n),
@@ -114,6 +171,9 @@ CASES: dict[str, Callable[[int], int]] = {
     "map_chunk_1": lambda n: map_trivial(n, 1),
     "apply": apply,
     "spawn": spawn,
+    "dict": manager_dict,
+    "counter": shared_counter,
+    "pipe_round_trip": pipe_round_trip,
 }
 
 if __name__ == "__main__":

@@ -33,21 +33,26 @@ func queueRoundTrip(ctx context.Context, count int) (time.Duration, error) {
 	if err != nil {
 		return 0, err
 	}
+	elapsed, err := exchange(ctx, count, in.Put, out.Get)
+	closeErr := in.Close()
+	_, waitErr := child.Wait(ctx)
+	return elapsed, errors.Join(err, closeErr, waitErr, in.Free(), out.Free())
+}
+
+// exchange times round trips of 64 bytes.
+func exchange(ctx context.Context, count int, send func(context.Context, []byte) error, receive func(context.Context) ([]byte, error)) (time.Duration, error) {
 	message := make([]byte, 64)
-	elapsed, err := timed(count, func(i int) error {
+	return timed(count, func(i int) error {
 		message[63] = byte(i)
-		if err := in.Put(ctx, message); err != nil {
+		if err := send(ctx, message); err != nil {
 			return err
 		}
-		reply, err := out.Get(ctx)
+		reply, err := receive(ctx)
 		if err != nil {
 			return err
 		}
 		return expect(reply[63], byte(i), nil)
 	})
-	closeErr := in.Close()
-	_, waitErr := child.Wait(ctx)
-	return elapsed, errors.Join(err, closeErr, waitErr, in.Free(), out.Free())
 }
 
 // A stream is count messages of length elements, each ending in its own number.

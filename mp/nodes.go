@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"reflect"
 	"strings"
 
 	"dragonmp.example/internal/session"
@@ -55,7 +56,7 @@ type Handle interface {
 // Near places an object or a process on the same node as another.
 func Near(other Handle) Option {
 	return Option{"Near", forObject | forProcesses, func(o *options) error {
-		if other == nil {
+		if other == nil || reflect.ValueOf(other).IsZero() {
 			return errors.New("the handle is nil")
 		}
 		return o.place(int(other.handle().Node))

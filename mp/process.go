@@ -214,7 +214,8 @@ func (own *ownership) finish(err, writeErr error, resultBytes int) error {
 	return err
 }
 
-// PID returns the process's id on its node, or 0 if the process has been freed.
+// PID returns the process's id on its node, or 0 if the process has been freed
+// and this is not the handle that started it.
 func (p *Process[R]) PID() int {
 	if p.own != nil {
 		return p.own.PID

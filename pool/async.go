@@ -44,15 +44,11 @@ func (r *Result[R]) Get(ctx context.Context) (value R, err error) {
 func MapAsync[A, R any](ctx context.Context, p *Pool, fn *worker.Func[A, R], items []A, opts ...CallOption) *Result[[]R] {
 	r := newResult[[]R]()
 	m, err := newMapping(p, fn, items, opts)
-	if err != nil {
-		r.complete(nil, wrap("MapAsync", err))
-		return r
+	if a := admit("MapAsync", m, err, all[R]); a.refusal != nil {
+		a.run(ctx, r.complete)
+	} else {
+		go a.run(ctx, r.complete)
 	}
-	go func() {
-		defer p.calls.Done()
-		results, err := m.run(ctx)
-		r.complete(results, wrap("MapAsync", err))
-	}()
 	return r
 }
 
@@ -61,9 +57,9 @@ func MapAsync[A, R any](ctx context.Context, p *Pool, fn *worker.Func[A, R], ite
 func ApplyAsync[A, R any](ctx context.Context, p *Pool, fn *worker.Func[A, R], arg A, opts ...CallOption) *Result[R] {
 	r := newResult[R]()
 	m, err := newMapping(p, fn, []A{arg}, opts)
-	if err != nil {
-		var zero R
-		r.complete(zero, wrap("ApplyAsync", err))
+	a := admit("ApplyAsync", m, err, only[R])
+	if a.refusal != nil {
+		a.run(ctx, r.complete)
 		return r
 	}
 	s, _ := m.next(nil)
@@ -72,11 +68,9 @@ func ApplyAsync[A, R any](ctx context.Context, p *Pool, fn *worker.Func[A, R], a
 		s = s.extract(0)
 	}
 	m.call.backlog = []*shipment{s}
-	p.async.add(ctx, 4*p.workers+4, func(sent func()) {
-		defer p.calls.Done()
+	p.asyncQueueFor(m.call.def.Executable).add(ctx, 4*p.workers+4, func(sent func()) {
 		m.call.afterSend = sent
-		result, err := only(m.run(ctx))
-		r.complete(result, wrap("ApplyAsync", err))
+		a.run(ctx, r.complete)
 	})
 	return r
 }
@@ -90,6 +84,17 @@ type asyncQueue struct {
 	running int
 	sending bool
 	limit   int
+}
+
+// asyncQueueFor returns a program's own queue, so that its workers never stand
+// idle behind the calls for another's.
+func (p *Pool) asyncQueueFor(executable string) *asyncQueue {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.async[executable] == nil {
+		p.async[executable] = new(asyncQueue)
+	}
+	return p.async[executable]
 }
 
 type asyncCall struct {

@@ -20,18 +20,21 @@ type call struct {
 	source source
 	sink   sink
 
+	total         int  // items, or -1
+	toEach        bool // each item is for one worker
 	stopOnFailure bool
 	prompt        bool   // results must not wait for the rest of their shipment
 	afterSend     func() // if set, runs after the first send
 
-	crew     *crew
-	strategy strategy
-	heading  []byte
-	pace     pace
-	open     []*shipment
-	bytes    int         // of the items in open
-	backlog  []*shipment // to be sent before anything more from the source
-	failure  *TaskError  // the first
+	crew              *crew
+	strategy          strategy
+	heading           []byte
+	pace              pace
+	open              []*shipment
+	bytes             int         // of the items in open
+	backlog           []*shipment // to be sent before anything more from the source
+	settled, reported int         // items, and how many of them Progress has heard of
+	failure           *TaskError  // the first
 }
 
 // A source supplies a call's items.
@@ -77,7 +80,7 @@ func newCall[A, R any](p *Pool, f *task.Func[A, R], opts []CallOption) (*call, e
 	if err := f.Check(); err != nil {
 		return nil, err
 	}
-	c := &call{pool: p, def: f.Def()}
+	c := &call{pool: p, def: f.Def(), total: -1}
 	for _, opt := range opts {
 		if opt.apply == nil {
 			continue
@@ -104,7 +107,7 @@ func (c *call) run(ctx context.Context) (err error) {
 	}
 	c.heading = poolworker.Heading{Signature: c.def.Signature, Timeout: c.timeout, Name: c.def.Name}.Append(make([]byte, 0, 64))
 	c.pace = c.newPace()
-	if c.crew.results != nil {
+	if c.crew.results != nil && !c.toEach {
 		c.strategy = &patched{call: c}
 	} else {
 		c.strategy = &native{call: c}
@@ -119,6 +122,10 @@ func (c *call) run(ctx context.Context) (err error) {
 func (c *call) drive(ctx context.Context) error {
 	for {
 		starved, done, err := c.supply(ctx)
+		if c.progress != nil && c.settled > c.reported {
+			c.reported = c.settled
+			c.progress(c.settled, c.total)
+		}
 		c.sink.flush()
 		switch {
 		case err != nil:
@@ -172,7 +179,7 @@ func (c *call) supply(ctx context.Context) (starved, done bool, err error) {
 func (c *call) send(ctx context.Context, s *shipment) (roomLeft bool, err error) {
 	sent, err := 0, s.err
 	if err == nil {
-		sent, err = c.strategy.send(ctx, s)
+		sent, err = c.sendPatiently(ctx, s)
 		if c.afterSend != nil {
 			c.afterSend()
 			c.afterSend = nil
@@ -198,6 +205,23 @@ func (c *call) send(ctx context.Context, s *shipment) (roomLeft bool, err error)
 	c.backlog = append(rest, c.backlog...)
 	c.retire()
 	return len(c.open) == 0, nil
+}
+
+// sendPatiently has an item that finds the memory pool full, when its own call
+// has nothing in flight, wait for the items of other calls.
+func (c *call) sendPatiently(ctx context.Context, s *shipment) (int, error) {
+	for patience := (poolworker.Patience{}); ; {
+		sent, err := c.strategy.send(ctx, s)
+		if err == nil || s.len() > 1 || len(c.open) > 0 || !patience.Wait(c.pool.session, err, s.items.Len()) {
+			return sent, err
+		}
+		c.crew.unregister(s)
+		c.strategy.forget(s)
+		// Waiting longer for small items would not help: something else fills it.
+		if c.crew.ctx.Err() == nil && c.crew.bytesOutstanding() >= c.pace.memory {
+			patience.Renew()
+		}
+	}
 }
 
 // read takes in a report about s.
@@ -231,6 +255,7 @@ func (c *call) settle(s *shipment, place int, payload []byte, err error) {
 		return
 	}
 	index := s.first + place
+	c.settled++
 	if err == nil {
 		if err = c.sink.result(index, payload); err == nil {
 			return

@@ -27,16 +27,19 @@ type crew struct {
 	isReady atomic.Bool
 	gone    chan struct{} // closed when no worker and no channel is left
 
-	tasks     session.Handle
-	results   *resultQueue // under PATCHED
-	seats     []*seat
-	channels  []session.Handle
-	starting  atomic.Int64 // seats that have not had a worker yet
-	dismissed atomic.Bool
+	tasks    session.Handle
+	results  *resultQueue // under PATCHED
+	seats    []*seat
+	channels []session.Handle
+	starting atomic.Int64 // seats that have not had a worker yet
 
-	mu        sync.Mutex
-	shipments map[uint64]*shipment // those with items outstanding
-	lastID    uint64
+	employed context.Context // ends when the crew has no work left
+	layOff   context.CancelFunc
+
+	mu           sync.Mutex
+	shipments    map[uint64]*shipment // those with items outstanding
+	lastID       uint64
+	finalizerErr error // the first
 }
 
 func startCrew(p *Pool, executable string) *crew {
@@ -45,6 +48,7 @@ func startCrew(p *Pool, executable string) *crew {
 		ready: make(chan struct{}), gone: make(chan struct{}), shipments: map[uint64]*shipment{},
 	}
 	c.ctx, c.halt = context.WithCancelCause(p.ctx)
+	c.employed, c.layOff = context.WithCancel(context.Background())
 	go c.run()
 	return c
 }
@@ -130,14 +134,26 @@ func (c *crew) dismiss() error {
 		<-c.gone
 		return nil
 	}
-	c.dismissed.Store(true)
+	c.layOff()
 	for _, s := range c.seats {
 		if err := session.Do(c.ctx, s.inbox, shm.OpClose); err != nil && !errors.Is(err, shm.ErrClosed) && c.ctx.Err() == nil {
 			c.fail(err)
 		}
 	}
 	<-c.gone
-	return nil
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	err := c.finalizerErr
+	c.finalizerErr = nil
+	return err
+}
+
+func (c *crew) finalizerFailed(err error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if f := c.pool.finalizer; f != nil && c.finalizerErr == nil {
+		c.finalizerErr = fmt.Errorf("finalizer %s: %w", f.Name, err)
+	}
 }
 
 // release frees the crew's objects, which ends every wait on them.
@@ -172,7 +188,7 @@ func (c *crew) register(s *shipment) error {
 		return context.Cause(c.ctx)
 	}
 	c.lastID++
-	s.id = c.lastID
+	s.id, s.bytes = c.lastID, s.items.Len()
 	c.shipments[s.id] = s
 	return nil
 }
@@ -181,6 +197,13 @@ func (c *crew) unregister(s *shipment) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	delete(c.shipments, s.id)
+}
+
+func (c *crew) bytesOutstanding() (total int) {
+	for _, s := range c.outstanding() {
+		total += s.bytes
+	}
+	return total
 }
 
 // outstanding returns copies, as a shipment is reused once it is unregistered.

@@ -2,6 +2,7 @@ package pool
 
 import (
 	"context"
+	"errors"
 	"iter"
 
 	"dragonmp.example/internal/task"
@@ -54,6 +55,9 @@ func imap[A, R any](ctx context.Context, name string, p *Pool, fn *worker.Func[A
 		var zero R
 		f := (*task.Func[A, R])(fn)
 		c, err := newCall(p, f, opts)
+		if err == nil && c.onDone != nil {
+			err = errors.New("OnDone does not apply to an IMap")
+		}
 		if err == nil {
 			err = ctx.Err()
 		}

@@ -1,6 +1,7 @@
 package pool
 
 import (
+	"errors"
 	"fmt"
 	"time"
 
@@ -32,6 +33,7 @@ type poolOptions struct {
 	strategy    *Strategy
 	maxTasks    int
 	initializer *hook
+	finalizer   *hook
 }
 
 func positive(option string, n int) error {
@@ -76,9 +78,20 @@ func MaxTasksPerWorker(n int) Option {
 // Initializer has each worker run fn(arg) before its first task. If that fails,
 // [New] fails. If it keeps failing in a worker's replacements, the pool is
 // terminated, and its calls return the error.
+//
+// For state that the initializer makes and tasks use, see [worker.RegisterState].
 func Initializer[A any](fn *worker.Func[A, struct{}], arg A) Option {
 	return Option{func(o *poolOptions) (err error) {
 		o.initializer, err = newHook("Initializer", fn, arg)
+		return err
+	}}
+}
+
+// Finalizer has each worker run fn(arg) before it exits, at [Pool.Close] or by
+// [MaxTasksPerWorker], but not when it is killed. Close returns its first error.
+func Finalizer[A any](fn *worker.Func[A, struct{}], arg A) Option {
+	return Option{func(o *poolOptions) (err error) {
+		o.finalizer, err = newHook("Finalizer", fn, arg)
 		return err
 	}}
 }
@@ -108,9 +121,11 @@ func newHook[A any](option string, fn *worker.Func[A, struct{}], arg A) (*hook, 
 type CallOption struct{ apply func(*callOptions) error }
 
 type callOptions struct {
-	chunk   int
-	timeout time.Duration
-	retries int
+	chunk    int
+	timeout  time.Duration
+	retries  int
+	progress func(done, total int)
+	onDone   any // a func(R, error), for the R of the call
 }
 
 // ChunkSize sets how many items go to a worker together.
@@ -146,6 +161,30 @@ func Retries(n int) CallOption {
 	return CallOption{func(o *callOptions) error {
 		if o.retries = n; n < 0 {
 			return fmt.Errorf("Retries(%d): the number must not be negative", n)
+		}
+		return nil
+	}}
+}
+
+// Progress calls fn as items finish, failed ones included, with how many have and
+// how many there are, or -1 for an IMap. It is called from one goroutine at a time,
+// and holds up the call until it returns. Package progress has a bar for it.
+func Progress(fn func(done, total int)) CallOption {
+	return CallOption{func(o *callOptions) error {
+		if o.progress = fn; fn == nil {
+			return errors.New("Progress(nil): the function is nil")
+		}
+		return nil
+	}}
+}
+
+// OnDone calls fn once with the outcome of a call other than an IMap, so R must be
+// the type that the call returns. It has finished before [Result.Get] and
+// [Pool.Close] return, and so must call neither.
+func OnDone[R any](fn func(R, error)) CallOption {
+	return CallOption{func(o *callOptions) error {
+		if o.onDone = fn; fn == nil {
+			return errors.New("OnDone(nil): the function is nil")
 		}
 		return nil
 	}}

@@ -158,15 +158,18 @@ func (m *mailbox) take() [][]byte {
 // buryInQueue gives notice for the chunk that a dead worker took last, which the
 // task queue recorded in the same step as giving it out.
 func (c *crew) buryInQueue(d *death) (taken bool, err error) {
-	o := session.Begin(c.tasks, shm.OpReceipt)
-	defer o.End()
-	o.A = uint64(d.exit.Owner)
-	if err := o.Do(c.ctx); err != nil {
+	tag, err := c.takeReceipt(d.exit.Owner)
+	if err != nil {
 		return false, err
 	}
-	notice := c.notice(d, poolworker.Tag(o.N))
+	notice := c.notice(d, tag)
 	if notice == nil {
 		return false, nil
 	}
 	return true, session.Put(c.ctx, c.results.channel, notice)
+}
+
+func (c *crew) takeReceipt(worker shm.Owner) (poolworker.Tag, error) {
+	tag, _, err := session.Ask(c.ctx, c.tasks, shm.OpReceipt, uint64(worker), 0)
+	return poolworker.Tag(tag), err
 }

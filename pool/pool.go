@@ -23,14 +23,15 @@ type Pool struct {
 
 	ctx        context.Context // ends, with the reason, when the pool is terminated
 	halt       context.CancelCauseFunc
+	parent     context.Context // that of New
 	stopParent func() bool
 	closing    chan struct{}
 	calls      sync.WaitGroup
-	async      asyncQueue
 
 	mu     sync.Mutex
 	closed bool
-	crews  map[string]*crew // by executable
+	crews  map[string]*crew       // by executable
+	async  map[string]*asyncQueue // likewise
 }
 
 var (
@@ -59,7 +60,7 @@ func newPool(ctx context.Context, opts []Option) (p *Pool, err error) {
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
-	p = &Pool{closing: make(chan struct{}), crews: map[string]*crew{}}
+	p = &Pool{parent: ctx, closing: make(chan struct{}), crews: map[string]*crew{}, async: map[string]*asyncQueue{}}
 	for _, opt := range opts {
 		if opt.apply == nil {
 			continue
@@ -85,10 +86,16 @@ func newPool(ctx context.Context, opts []Option) (p *Pool, err error) {
 		return nil, fmt.Errorf("Workers(%d): a node holds at most %d processes of one job", p.workers, shm.MaxProcesses)
 	}
 	p.ctx, p.halt = context.WithCancelCause(context.Background())
-	p.stopParent = context.AfterFunc(ctx, func() {
-		p.halt(fmt.Errorf("%w: its context ended: %w", errClosed, ctx.Err()))
-	})
+	p.stopParent = context.AfterFunc(ctx, p.followParent)
 	return p, nil
+}
+
+// followParent terminates the pool if the context of New has ended. Calls ask for
+// themselves, as AfterFunc's goroutine may not have run yet.
+func (p *Pool) followParent() {
+	if err := p.parent.Err(); err != nil {
+		p.halt(fmt.Errorf("%w: its context ended: %w", errClosed, err))
+	}
 }
 
 func wrap(call string, err error) error {
@@ -106,6 +113,7 @@ func (p *Pool) Workers() int { return p.workers }
 
 // enter admits a call, which must then call p.calls.Done.
 func (p *Pool) enter() error {
+	p.followParent()
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.ctx.Err() != nil {
@@ -152,6 +160,7 @@ func (p *Pool) crewFor(ctx context.Context, executable string) (*crew, error) {
 // nothing running, because of its input or its consumer. Then it ends with
 // [mp.ErrClosed].
 func (p *Pool) Close() error {
+	p.followParent()
 	p.mu.Lock()
 	if !p.closed {
 		p.closed = true

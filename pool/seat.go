@@ -51,15 +51,14 @@ func (s *seat) supervise() error {
 			return nil
 		case err != nil:
 			return err
+		case c.employed.Err() != nil:
+			return nil
 		case life.startErr != nil:
 			if failures++; !filled {
 				return life.startErr
 			} else if failures == startAttempts {
 				return fmt.Errorf("a worker could not be replaced: %w", life.startErr)
 			}
-		}
-		if c.dismissed.Load() {
-			return nil
 		}
 		if life.useful || time.Since(began) > longestRestartDelay && life.startErr == nil {
 			delay = 0
@@ -69,6 +68,9 @@ func (s *seat) supervise() error {
 		select {
 		case <-time.After(delay):
 		case <-c.ctx.Done():
+			return nil
+		case <-c.employed.Done():
+			return nil
 		}
 	}
 }
@@ -97,7 +99,10 @@ func (s *seat) employ(onReady func()) (life, error) {
 	defer ended.End()
 	var either session.Select
 	either.Set(ready, ended)
+	// Close need not wait for the initializer of a replacement that will get no work.
+	spare := context.AfterFunc(c.employed, func() { _ = c.pool.session.Signal(control.Terminate, p.Record()) })
 	first, err := either.Do(ctx)
+	spare()
 	if err != nil {
 		return life{}, err
 	}
@@ -112,7 +117,17 @@ func (s *seat) employ(onReady func()) (life, error) {
 	if err != nil || c.ctx.Err() != nil {
 		return life{}, err
 	}
-	returned, failure, err := task.Outcome(ctx, p.Record(), &exit, func([]byte) error { return nil })
+	return s.review(p, exit, wasReady)
+}
+
+// review deals with the way in which a worker ended.
+func (s *seat) review(p *session.Process, exit control.Exit, wasReady bool) (life, error) {
+	c := s.crew
+	var farewell poolworker.Farewell
+	returned, failure, err := task.Outcome(c.ctx, p.Record(), &exit, func(data []byte) (err error) {
+		farewell, err = poolworker.Func.Result().Decode(data)
+		return err
+	})
 	if !returned {
 		failure = exitError(exit)
 	}
@@ -121,36 +136,51 @@ func (s *seat) employ(onReady func()) (life, error) {
 		return life{}, err
 	case !wasReady:
 		return life{startErr: failure}, nil
-	case failure == nil:
-		return life{useful: true}, nil
+	case farewell.FinalizerError != nil:
+		c.finalizerFailed(task.DecodeError(farewell.FinalizerError))
+	case failure != nil && exit.Task == poolworker.Finalizing:
+		c.finalizerFailed(failure)
+	case failure != nil:
+		lost, err := c.bury(&death{exit, failure})
+		return life{useful: lost}, err
 	}
-	lost, err := c.bury(&death{exit, failure})
-	return life{useful: lost}, err
+	if c.results != nil {
+		_, err = c.takeReceipt(exit.Owner)
+	}
+	return life{useful: true}, err
 }
 
 func exitError(exit control.Exit) *mp.ExitError { return (*mp.ExitError)(&exit.Death) }
 
 func (s *seat) start() (*session.Process, error) {
 	c, p := s.crew, s.crew.pool
-	seat := poolworker.Seat{Index: s.index, MaxTasks: p.maxTasks, Inbox: s.inbox, Ready: s.ready, Tasks: c.tasks}
+	seat := poolworker.Seat{MaxTasks: p.maxTasks, Inbox: s.inbox, Ready: s.ready, Tasks: c.tasks}
 	if c.results != nil {
 		seat.Results = c.results.channel
 	}
 	var handles []session.Handle
-	if h := p.initializer; h != nil && h.executable == c.executable {
-		seat.Initializer, handles = &h.Hook, h.handles
+	hookOf := func(h *hook) *poolworker.Hook {
+		if h == nil || h.executable != c.executable {
+			return nil
+		}
+		handles = append(handles, h.handles...)
+		return &h.Hook
 	}
+	seat.Initializer, seat.Finalizer = hookOf(p.initializer), hookOf(p.finalizer)
 	var arg codec.Buffer
 	if err := poolworker.Func.Arg().Encode(&arg, seat); err != nil {
 		return nil, err
 	}
-	return p.session.Start(c.ctx, session.Launch{
+	// A start cut short would leave a dying process that no one waits for.
+	return p.session.Start(context.WithoutCancel(c.ctx), session.Launch{
 		Function:   poolworker.FunctionName,
 		Signature:  poolworker.Func.Def().Signature,
 		Executable: c.executable,
 		Argument:   arg.Parts(),
 		Handles:    handles,
 		Name:       "worker-" + strconv.Itoa(s.index),
+		Rank:       s.index,
+		Size:       p.workers,
 		Defaults:   threadLimits(max(1, p.session.Nodes[0].CPUs/p.workers)),
 		Grace:      session.DefaultGrace,
 	})

@@ -34,6 +34,7 @@ type label struct {
 	batch   session.Handle // under NATIVE
 	tickets session.Handle // the channel that gets the batch's ticket
 	chunk   int            // how many items a worker takes at once
+	bytes   int            // of its items
 	inbox   *mailbox       // under PATCHED
 }
 

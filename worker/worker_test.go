@@ -89,27 +89,27 @@ var lineage *worker.Func[int, []worker.Info]
 func init() {
 	lineage = worker.Register("lineage", func(ctx context.Context, below int) ([]worker.Info, error) {
 		if below == 0 {
-			return []worker.Info{worker.Self()}, nil
+			return []worker.Info{Size: 1, worker.Self()}, nil
 		}
 		p, err := mp.Start(ctx, lineage, below-1)
 		if err != nil {
 			return nil, err
 		}
 		rest, err := p.Wait(ctx)
-		return append([]worker.Info{worker.Self()}, rest...), err
+		return append([]worker.Info{Size: 1, worker.Self()}, rest...), err
 	})
 }
 
 func TestSelf(t *testing.T) {
 	host, err := os.Hostname()
 	require.NoError(t, err)
-	first := worker.Info{Host: host, PID: os.Getpid()}
+	first := worker.Info{Size: 1, Host: host, PID: os.Getpid()}
 	assert.Equal(t, first, worker.Self())
 
 	line, err := call(t, lineage, 2, mp.Name("eldest"), mp.OnNode(0))
 	require.NoError(t, err)
 	require.Len(t, line, 3)
-	assert.Equal(t, worker.Info{Host: host, PID: line[0].PID, Name: "eldest", ParentPID: first.PID}, line[0])
+	assert.Equal(t, worker.Info{Size: 1, Host: host, PID: line[0].PID, Name: "eldest", ParentPID: first.PID}, line[0])
 	for i, child := range line[1:] {
 		assert.Equal(t, "lineage", child.Name)
 		assert.Equal(t, line[i].Name, child.ParentName)

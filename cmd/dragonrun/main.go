@@ -3,6 +3,7 @@
 // Usage:
 //
 //	dragonrun [flags] PROGRAM [ARG...]
+//	dragonrun doctor
 //
 // The program gets dragonrun's standard streams and signals. Dragonrun exits with
 // the program's exit code, or 128 plus the signal that ended it. When either ends,
@@ -18,6 +19,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"dragonmp.example/internal/doctor"
 	"dragonmp.example/internal/launch"
 )
 
@@ -60,6 +62,16 @@ so does every process of the job. Everything after PROGRAM belongs to it.`,
 			return err
 		},
 	}
+	root.AddCommand(&cobra.Command{
+		Use:   "doctor",
+		Short: "Print the settings in force, and what is wrong with this host",
+		Args:  cobra.NoArgs,
+		Run: func(cmd *cobra.Command, _ []string) {
+			if !doctor.Report(cmd.OutOrStdout()) {
+				*code = 1
+			}
+		},
+	})
 	root.Flags().SetInterspersed(false)
 	root.SetFlagErrorFunc(func(_ *cobra.Command, err error) error { return fmt.Errorf("%w; see dragonrun --help", err) })
 	return root

@@ -155,3 +155,24 @@ func TestCriticalMemoryEndsTheProgram(t *testing.T) {
 	assert.Equal(t, 128+9, code)
 	assert.Contains(t, output, "ending the job")
 }
+
+func TestDoctor(t *testing.T) {
+	for _, c := range []struct {
+		env    []string
+		code   int
+		output string
+	}{
+		{nil, 0, `(?s)ok +DRAGON_BASEPOOL +NATIVE\n.*ok +a trial job`},
+		{[]string{"DRAGON_DEFAULT_SEG_SZ=64m"}, 0, `ok +DRAGON_DEFAULT_SEG_SZ +64MiB \(the default is 4GiB\)`},
+		{[]string{"DRAGON_BASE_POOL=PATCHED"}, 0, `warning +DRAGON_BASE_POOL +is set, but is not a setting`},
+		{[]string{"DRAGON_BASEPOOL=fast"}, 1, `PROBLEM +DRAGON_BASEPOOL .*"fast".*NATIVE or PATCHED`},
+		{[]string{"DRAGON_DEFAULT_SEG_SZ=1T"}, 1, `PROBLEM +memory pool .*DRAGON_CHECK_SHM_FREE_SPACE`},
+		{[]string{"DRAGON_MEMORY_CRITICAL_PCT=100", "DRAGON_MEMORY_CRITICAL_BYTES=1000T"}, 1, `PROBLEM +memory .*critical`},
+	} {
+		cmd := dragonrun(t, "doctor")
+		cmd.Env = append(cmd.Env, c.env...)
+		output, code := run(t, cmd)
+		assert.Equal(t, c.code, code, output)
+		assert.Regexp(t, c.output, output)
+	}
+}

@@ -158,8 +158,17 @@ func (a *agent) removeDir() error {
 	return os.RemoveAll(a.job.Dir)
 }
 
+// warn prints a line, but waits only briefly for an output that no one is reading.
 func (a *agent) warn(format string, args ...any) {
-	_, _ = fmt.Fprintf(a.stderr, "dragonmp: "+format+"\n", args...)
+	printed := make(chan struct{})
+	go func() {
+		defer close(printed)
+		_, _ = fmt.Fprintf(a.stderr, "dragonmp: "+format+"\n", args...)
+	}()
+	select {
+	case <-printed:
+	case <-time.After(time.Second):
+	}
 }
 
 // do performs one operation on the agent's own behalf.

@@ -106,7 +106,13 @@ func (a *agent) launch(c *child) (err error) {
 	if path == "" {
 		path, shown = programOf(c.parent.pid, request.OwnPath), request.OwnPath
 	}
-	if c.process, err = a.nursery.start(path, request.Args, &syscall.ProcAttr{Dir: dir, Env: env, Files: c.output.childEnds()}, request.CPUs); err != nil {
+	attr := &syscall.ProcAttr{Dir: dir, Env: env, Files: c.output.childEnds(), Sys: &syscall.SysProcAttr{Setpgid: true}}
+	if c.lifeline != nil {
+		wakeWithoutParent(attr.Sys) // so that it lives to kill its whole group
+	} else {
+		DieWithParent(attr.Sys)
+	}
+	if c.process, err = a.nursery.start(path, request.Args, attr, request.CPUs); err != nil {
 		c.output.abandon()
 		return fmt.Errorf("%s: %w", shown, err)
 	}

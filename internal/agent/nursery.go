@@ -45,15 +45,13 @@ func newNursery() *nursery {
 	return n
 }
 
-// start runs a program in a new process group, on the given CPUs if there are any.
+// start runs a program, on the given CPUs if there are any.
 func (n *nursery) start(path string, args []string, attr *syscall.ProcAttr, cpus []int) (*process, error) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	p := &process{ended: make(chan syscall.WaitStatus, 1)}
 	done := make(chan error)
 	n.forks <- func() {
-		attr.Sys = &syscall.SysProcAttr{Setpgid: true}
-		DieWithParent(attr.Sys)
 		done <- withAffinity(cpus, func() (err error) {
 			p.pid, err = syscall.ForkExec(path, args, attr)
 			return err

@@ -15,7 +15,7 @@ import (
 	"dragonmp.example/internal/control"
 )
 
-const monitorInterval = 250 * time.Millisecond
+const monitorInterval = 500 * time.Millisecond
 
 // newAddress is in the abstract namespace, so there is no file to leave behind.
 func newAddress() (address, dir string, err error) {
@@ -39,6 +39,9 @@ func SetProcessName(name string) { _ = os.WriteFile("/proc/self/comm", []byte(na
 // DieWithParent makes a child die with the thread that starts it, where the
 // system can.
 func DieWithParent(sys *syscall.SysProcAttr) { sys.Pdeathsig = syscall.SIGKILL }
+
+// wakeWithoutParent lets even a stopped child see that the agent has died.
+func wakeWithoutParent(sys *syscall.SysProcAttr) { sys.Pdeathsig = syscall.SIGCONT }
 
 // adoptOrphans makes the agent the parent of any descendant that loses its own,
 // so that a daemon cannot outlive the job.

@@ -37,6 +37,8 @@ func SetProcessName(string) {}
 // DieWithParent does nothing here.
 func DieWithParent(*syscall.SysProcAttr) {}
 
+func wakeWithoutParent(*syscall.SysProcAttr) {}
+
 func adoptOrphans() {}
 
 func adopted() []int { return nil }

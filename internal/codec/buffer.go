@@ -63,6 +63,9 @@ func (b *Buffer) Raw(p []byte) { b.buf = append(b.buf, p...) }
 // The slice is valid until b changes.
 func (b *Buffer) Handles() []Handle { return b.handles }
 
+// Include adds to Handles those inside bytes that were encoded in another Buffer.
+func (b *Buffer) Include(handles []Handle) { b.handles = append(b.handles, handles...) }
+
 // Parts returns the encoding as a list of non-empty pieces, which must not be
 // written. They are valid until b changes.
 func (b *Buffer) Parts() [][]byte {

@@ -48,7 +48,7 @@ func (w *worker) runBatch(ticket []byte) error {
 		}
 		o.A, w.report = flags, AppendReport(w.report[:0], tag)
 		w.carryReport(o, status, computed, nil)
-		err := o.Do(ctx)
+		err := w.deliver(o, w.result.Len())
 		if errors.Is(err, shm.ErrOutOfMemory) {
 			o.Again(shm.OpNext)
 			o.A = flags | shm.NextUrgent

@@ -40,16 +40,30 @@ func (w *worker) runChunk(first Tag, r reader) error {
 		return err
 	}
 	err := o.Do(context.Background())
+	if errors.Is(err, shm.ErrOutOfMemory) {
+		err = w.reportSingly(o, w.result.AppendTo(w.report), append(handles, w.result.Handles()...))
+	}
 	if cap(w.report) > 1<<20 {
 		w.report = nil
 	}
-	if !errors.Is(err, shm.ErrOutOfMemory) {
-		return err
-	}
-	for i := range w.lengths {
+	return err
+}
+
+// reportSingly sends a report that found no room an item at a time, so that only
+// a result that does not fit by itself fails.
+func (w *worker) reportSingly(o *session.Op, whole []byte, handles []session.Handle) error {
+	for report := ReadReport(whole); report.Next(); {
 		o.Again(shm.OpPut)
-		w.carryFailure(o, first+Tag(i), err)
-		if err := o.Do(context.Background()); err != nil {
+		header := AppendItem(AppendReport(nil, report.Tag), report.Status, report.Computed, len(report.Payload))
+		o.Carry([][]byte{header, report.Payload}, handles)
+		err := w.deliver(o, len(report.Payload))
+		if errors.Is(err, shm.ErrOutOfMemory) {
+			o.Again(shm.OpPut)
+			w.report = nil // whole may share its memory
+			w.carryFailure(o, report.Tag, err)
+			err = o.Do(context.Background())
+		}
+		if err != nil {
 			return err
 		}
 	}

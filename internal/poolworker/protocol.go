@@ -17,7 +17,6 @@ const FunctionName = "dragonmp/pool.worker"
 
 // A Seat is a worker's place in a pool, and the argument of [FunctionName].
 type Seat struct {
-	Index    int
 	MaxTasks int // 0 for no limit
 
 	Inbox   session.Handle // work for this worker alone; closing it stops the worker
@@ -25,8 +24,16 @@ type Seat struct {
 	Tasks   session.Handle // work for any worker
 	Results session.Handle // for the results of chunks
 
-	Initializer *Hook
+	Initializer, Finalizer *Hook
 }
+
+// A Farewell is the result of a worker that stopped when it should.
+type Farewell struct {
+	FinalizerError []byte
+}
+
+// Finalizing is the task that a worker announces while its finalizer runs.
+const Finalizing = ^uint64(0)
 
 // A Hook is a function that each worker runs once, with its encoded argument.
 type Hook struct {

@@ -14,7 +14,7 @@ import (
 )
 
 // Func is [FunctionName], which every program that imports this package has.
-var Func = func() *task.Func[Seat, struct{}] {
+var Func = func() *task.Func[Seat, Farewell] {
 	f, err := task.Register(FunctionName, serve)
 	if err != nil {
 		panic(err)
@@ -43,7 +43,7 @@ type worker struct {
 	lengths   []uint64
 }
 
-func serve(ctx context.Context, seat Seat) (struct{}, error) {
+func serve(ctx context.Context, seat Seat) (Farewell, error) {
 	w := &worker{Seat: seat, session: session.Current()}
 	w.guard = newGuard(ctx, w.session)
 	w.stillWant = func() error {
@@ -53,12 +53,21 @@ func serve(ctx context.Context, seat Seat) (struct{}, error) {
 		return nil
 	}
 	if err := seat.Initializer.run(ctx); err != nil {
-		return struct{}{}, fmt.Errorf("initializer %s: %w", seat.Initializer.Name, err)
+		return Farewell{}, fmt.Errorf("initializer %s: %w", seat.Initializer.Name, err)
 	}
 	if err := session.Put(ctx, seat.Ready, nil); err != nil {
-		return struct{}{}, err
+		return Farewell{}, err
 	}
-	return struct{}{}, w.work(ctx)
+	if err := w.work(ctx); err != nil {
+		return Farewell{}, err
+	}
+	w.session.Node.Announce(shm.Activity{Task: Finalizing})
+	// Closing may have asked a worker that had only just started to terminate.
+	if err := seat.Finalizer.run(context.WithoutCancel(ctx)); err != nil {
+		w.fail(err)
+		return Farewell{w.result.AppendTo(nil)}, nil
+	}
+	return Farewell{}, nil
 }
 
 var errUnwanted = errors.New("the call was cancelled")
@@ -83,7 +92,7 @@ func (w *worker) work(ctx context.Context) error {
 	either.Set(sources[:]...)
 	for !w.retiring() {
 		i, err := either.Do(ctx)
-		if errors.Is(err, shm.ErrClosed) {
+		if errors.Is(err, shm.ErrClosed) || ctx.Err() != nil {
 			return nil
 		}
 		if err != nil {
@@ -146,6 +155,18 @@ func (w *worker) carryReport(o *session.Op, status Status, computed time.Duratio
 	w.report = AppendItem(w.report, status, computed, w.result.Len())
 	w.parts = append(append(w.parts[:0], w.report), w.result.Parts()...)
 	o.Carry(w.parts, append(earlier, w.result.Handles()...))
+}
+
+// deliver sends o's report, whose payload has the given size.
+func (w *worker) deliver(o *session.Op, size int) error {
+	for patience := (Patience{}); ; {
+		if err := o.Do(context.Background()); err == nil || !patience.Wait(w.session, err, size) {
+			return err
+		}
+		if err := w.stillWant(); err != nil {
+			return err
+		}
+	}
 }
 
 // carryFailure gives o a report that an item's payload could not be sent. It is

@@ -11,6 +11,7 @@ import (
 	"os"
 	"sync"
 	"sync/atomic"
+	"syscall"
 
 	"dragonmp.example/internal/agent"
 	"dragonmp.example/internal/control"
@@ -70,17 +71,27 @@ func Get() (*Session, error) {
 	if s := current.Load(); s != nil {
 		return s, nil
 	}
-	var s *Session
-	var err error
+	reserveStandardDescriptors()
 	if address := os.Getenv(control.EnvAddress); address != "" {
-		s, err = join(address)
-	} else {
-		s, err = Found()
+		return join(address)
 	}
-	if err == nil {
-		current.Store(s)
+	return Found()
+}
+
+// reserveStandardDescriptors points any of 0, 1 and 2 that the program has closed
+// at the null device. The shared memory or the agent's socket would otherwise
+// take that number, and with it whatever C code prints.
+func reserveStandardDescriptors() {
+	for {
+		fd, err := syscall.Open(os.DevNull, syscall.O_RDWR|syscall.O_CLOEXEC, 0)
+		if err != nil {
+			return
+		}
+		if fd > 2 {
+			_ = syscall.Close(fd)
+			return
+		}
 	}
-	return s, err
 }
 
 // Current returns the session if there is one yet, and otherwise nil.
@@ -127,10 +138,14 @@ func (s *Session) handshake(token string) error {
 		return errors.New("no descriptor is free for the node's shared memory; raise ulimit -n")
 	}
 	s.Welcome, s.Lifeline = welcome, -1
+	agentAlive := s.agentAlive
 	if token != "" {
-		s.Lifeline = fds[1]
+		s.Lifeline, agentAlive = fds[1], nil
 	}
-	s.Node, err = shm.Attach(os.NewFile(uintptr(fds[0]), "shared memory"), s.Self, s.Dir, s.agentAlive)
+	s.Node, err = shm.Attach(os.NewFile(uintptr(fds[0]), "shared memory"), s.Self, s.Dir, agentAlive)
+	if err == nil {
+		current.Store(s)
+	}
 	return err
 }
 

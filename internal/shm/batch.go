@@ -110,7 +110,7 @@ func collect(n *Node, c *Call, o object) error {
 	if c.B != 0 && n.load(o.at(objectEager)) == 0 {
 		n.store(o.at(objectEager), 1)
 	}
-	if c.B == 0 && !isDue(n, c, o) {
+	if n.load(o.at(objectEager)) == 0 && !isDue(n, c, o) && n.load(o.at(objectClosed)) == 0 {
 		return c.await(o.changed())
 	}
 	return getMany(n, c, o)

@@ -16,15 +16,22 @@ const (
 	cellInlineBytes = 48
 )
 
-func stageValue(n *Node, c *Call, _ object) error {
-	if sizeOf(c.Data) <= cellInlineBytes {
+func stageValue(n *Node, c *Call, o object) error { return n.stageFor(c, n.spec(o)) }
+
+// stageFor keeps a small value in the cell's own memory pool, as a channel does,
+// so that a process can still report that the program's is full.
+func (n *Node) stageFor(c *Call, s Spec) error {
+	switch size := sizeOf(c.Data); {
+	case size <= cellInlineBytes:
 		return nil
+	case size <= inlineLimit:
+		return n.stage(c, n.home(s))
 	}
 	return n.stage(c, &n.user)
 }
 
-func prepareCell(n *Node, c *Call, _ Spec) error {
-	if err := stageValue(n, c, 0); err != nil || c.staged == 0 {
+func prepareCell(n *Node, c *Call, s Spec) error {
+	if err := n.stageFor(c, s); err != nil || c.staged == 0 {
 		return err
 	}
 	c.unstage()
@@ -118,8 +125,9 @@ func buryUpdater(n *Node, _ *Call, o object, dead Owner) error {
 }
 
 func note(n *Node, c *Call, o object) error {
-	n.put(o.at(cellNotes+8), c.B)
-	n.put(o.at(cellNotes), c.A)
+	j := n.change(c, o)
+	j.set(o.at(cellNotes+8), c.B)
+	j.set(o.at(cellNotes), c.A)
 	c.announce(o.changed())
 	return nil
 }

@@ -122,6 +122,9 @@ func (n *Node) repairSending(o object, dead uint64) {
 		}
 		n.store(o.at(channelTail), tail+s.size())
 	}
+	if n.spec(o).Kind == KindBatch { // the result that it sent may have been the last, or urgent
+		n.store(o.at(objectDue), n.get(o.at(channelSent)))
+	}
 }
 
 // repairReceiving follows the undoing of a dead receiver's journal. A receiver

@@ -5,9 +5,12 @@ import "encoding/binary"
 // manyBytesLimit bounds what OpGetMany copies while it holds the latch.
 const manyBytesLimit = 64 << 10
 
+// hasMessage never says no wrongly, since stopSpinning relies on it. If the head
+// has moved, the word that was read may have been in a freed segment.
 func hasMessage(n *Node, _ *Call, o object) bool {
 	head := n.load(o.at(channelHead))
-	return head >= uint64(len(n.data)) || n.load(head) != 0 || n.load(o.at(objectClosed)) != 0
+	return head >= uint64(len(n.data)) || n.load(head) != 0 || n.load(o.at(channelHead)) != head ||
+		n.load(o.at(objectClosed)) != 0
 }
 
 // frontRecord returns the stamp of the oldest message, or 0. It first moves the
@@ -128,8 +131,12 @@ func (n *Node) pass(c *Call, o object, count, head uint64) error {
 		if err != nil {
 			return err
 		}
-		check(len(c.Out) >= 8)
-		j.set(e.first(), binary.LittleEndian.Uint64(c.Out))
+		last := c.Out
+		if count > 1 {
+			last = last[c.Ends[count-2]:]
+		}
+		check(len(last) >= 8)
+		j.set(e.first(), binary.LittleEndian.Uint64(last))
 	}
 	if n.spec(o).Flags&Joinable != 0 {
 		if err := n.owe(c, o, count); err != nil {

@@ -8,8 +8,13 @@ import (
 	"time"
 )
 
-// longestSleep bounds how long a death of the agent goes unnoticed.
-const longestSleep = 100 * time.Millisecond
+const (
+	// longestSleep bounds how long a death of the agent goes unnoticed.
+	longestSleep = 100 * time.Millisecond
+	// safeSleep is for a process that learns of that in another way. It wakes only
+	// in case another is paused while it has the duty of waking this one.
+	safeSleep = time.Second
+)
 
 // doorbell lets any number of goroutines share their process's one bell. One of
 // them, the leader, sleeps in the kernel and wakes the others; when it leaves it
@@ -20,6 +25,10 @@ type doorbell struct {
 	interest uint64 // the buckets that are not empty
 	leader   *waiter
 	lines    map[lineKey]*line
+
+	// ringing keeps the leader from leaving while its context's ring is under
+	// way, because the memory may be unmapped as soon as it has left.
+	ringing sync.WaitGroup
 
 	lastRound time.Duration // when every watch was last looked at
 }
@@ -77,7 +86,17 @@ func (n *Node) sleep(ctx context.Context, w *waiter) {
 func (n *Node) lead(ctx context.Context, w *waiter) {
 	d, slot := &n.doorbell, slotAt(n.slot)
 	if ctx.Done() != nil {
-		defer context.AfterFunc(ctx, func() { n.ring(n.slot, 1) })()
+		d.ringing.Add(1)
+		stop := context.AfterFunc(ctx, func() {
+			n.ring(n.slot, 1)
+			d.ringing.Done()
+		})
+		defer func() {
+			if stop() {
+				d.ringing.Done()
+			}
+			d.ringing.Wait()
+		}()
 	}
 	deadline, hasDeadline := ctx.Deadline()
 	for {
@@ -98,6 +117,9 @@ func (n *Node) lead(ctx context.Context, w *waiter) {
 			runtime.Gosched()
 		}
 		limit := longestSleep
+		if n.agentAlive == nil {
+			limit = safeSleep
+		}
 		if hasDeadline {
 			limit = min(limit, max(time.Until(deadline), 50*time.Microsecond))
 		}
@@ -136,7 +158,7 @@ func (n *Node) checkAgent() {
 	if now-last < int64(longestSleep/2) || !n.agentSeen.CompareAndSwap(last, now) {
 		return
 	}
-	if n.Err() == nil && !n.agentAlive() {
+	if n.agentAlive != nil && n.Err() == nil && !n.agentAlive() {
 		n.Doom(AgentGone)
 	}
 }

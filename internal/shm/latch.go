@@ -27,6 +27,9 @@ func (n *Node) acquire(l latch, generation uint32) error {
 		}
 		pause()
 	}
+	if uint64(uint32(n.load(uint64(l)))) >= n.load(nodeSlotsUsed) {
+		return ErrDamaged // no process would ever release it
+	}
 	return ErrWouldBlock
 }
 

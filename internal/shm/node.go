@@ -1,6 +1,7 @@
 package shm
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -87,7 +88,7 @@ func Create(cfg Config) (*Node, error) {
 	n.store(nodeMagic, magic)
 	self, err := n.Admit()
 	if err == nil {
-		err = n.become(self, cfg.Dir, func() bool { return true })
+		err = n.become(self, cfg.Dir, nil)
 	}
 	if err != nil {
 		return nil, errors.Join(err, n.Close())
@@ -96,7 +97,8 @@ func Create(cfg Config) (*Node, error) {
 }
 
 // Attach maps the shared memory in file, which it takes over, as the process
-// that the agent admitted as self. Long waits call agentAlive now and then.
+// that the agent admitted as self. Long waits call agentAlive now and then,
+// unless it is nil.
 func Attach(file *os.File, self Owner, dir string, agentAlive func() bool) (*Node, error) {
 	first := newMemory(make([]byte, 64))
 	if _, err := file.ReadAt(first.data, 0); err != nil || first.get(nodeMagic) != magic {
@@ -107,6 +109,7 @@ func Attach(file *os.File, self Owner, dir string, agentAlive func() bool) (*Nod
 		return nil, errors.Join(err, file.Close())
 	}
 	if err := n.become(self, dir, agentAlive); err != nil {
+		err = cmp.Or(n.Err(), err) // a job that has just ended has no folder
 		return nil, errors.Join(err, n.Close())
 	}
 	return n, nil

@@ -95,7 +95,13 @@ func (n *Node) Bury(ctx context.Context, dead Owner, finished bool) error {
 	for index := range n.headersUsed() {
 		o := objectAt(index)
 		c.Object, c.A, c.B = n.idOf(o), uint64(dead), boolWord(finished)
-		switch kind := n.spec(o).Kind; {
+		kind := n.spec(o).Kind
+		if kind == 0 {
+			var err error
+			c.Object.Gen, kind, err = n.outlastFree(ctx, o)
+			errs = append(errs, err)
+		}
+		switch {
 		case kind == 0 || kind >= kindCount:
 			continue
 		case n.load(o.at(objectMaker)) == uint64(dead):
@@ -117,7 +123,27 @@ func (n *Node) Bury(ctx context.Context, dead Owner, finished bool) error {
 	return errors.Join(errs...)
 }
 
-func bury(n *Node, c *Call, o object) error { return kinds[n.spec(o).Kind].bury(n, c, o, Owner(c.A)) }
+// outlastFree returns the generation and kind of a header that had no spec. A Free
+// that has cleared the spec but not committed is undone if its process dies, so
+// this waits until the table's journal cannot bring the object back.
+func (n *Node) outlastFree(ctx context.Context, o object) (generation uint32, kind Kind, err error) {
+	err = n.persist(ctx, func() error {
+		if uint32(n.load(uint64(o.latch()))) != 0 {
+			if err := n.acquire(tableLatch, 0); err != nil {
+				return err
+			}
+			defer n.release(tableLatch, 0)
+		}
+		generation, kind = uint32(n.load(uint64(o.latch()))>>32), n.spec(o).Kind
+		return nil
+	})
+	return generation, kind, err
+}
+
+func bury(n *Node, c *Call, o object) error {
+	c.announce(o.changed()) // the rest of Bury may have to wait for a paused process
+	return kinds[n.spec(o).Kind].bury(n, c, o, Owner(c.A))
+}
 
 // finishFreeing completes the Free that a process died in. It cannot tell which
 // of the object's blocks were already taken, so it looks at every block.

@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"os"
 	"os/exec"
+	"reflect"
 	"strconv"
 	"sync"
 	"syscall"
@@ -26,7 +27,7 @@ type wireError struct {
 }
 
 type errorType struct {
-	encode func(err error) ([]byte, bool)
+	encode func(err error, outer *codec.Buffer) ([]byte, bool)
 	decode func(data []byte) (error, bool)
 }
 
@@ -90,12 +91,13 @@ func RegisterErrorType[E error](name string) error {
 		return errors.New("the name is empty, or another error type has it")
 	}
 	known.types[name] = errorType{
-		encode: func(err error) ([]byte, bool) {
+		encode: func(err error, outer *codec.Buffer) ([]byte, bool) {
 			var b codec.Buffer
 			e, found := errors.AsType[E](err)
-			if !found || c.Encode(&b, e) != nil {
+			if !found || isNilPointer(e) || c.Encode(&b, e) != nil {
 				return nil, false
 			}
+			outer.Include(b.Handles())
 			return b.AppendTo(nil), true
 		},
 		decode: func(data []byte) (error, bool) {
@@ -104,6 +106,12 @@ func RegisterErrorType[E error](name string) error {
 		},
 	}
 	return nil
+}
+
+// isNilPointer finds an error whose methods would panic in the receiver.
+func isNilPointer(err error) bool {
+	v := reflect.ValueOf(err)
+	return v.Kind() == reflect.Pointer && v.IsNil()
 }
 
 // messageOf survives an Error method that panics, as a nil pointer's does.
@@ -115,13 +123,13 @@ type onlyError struct{ error }
 // EncodeError appends err to b.
 func EncodeError(b *codec.Buffer, err error) {
 	w := wireError{Message: messageOf(err)}
-	w.findKnown(err)
+	w.findKnown(err, b)
 	// Strings and bytes always encode.
 	c, _ := codec.For[wireError]()
 	_ = c.Encode(b, w)
 }
 
-func (w *wireError) findKnown(err error) {
+func (w *wireError) findKnown(err error, b *codec.Buffer) {
 	defer func() { _ = recover() }() // from err's own methods; the message still goes
 	known.RLock()
 	defer known.RUnlock()
@@ -135,7 +143,7 @@ func (w *wireError) findKnown(err error) {
 	}
 	w.Types = map[string][]byte{}
 	for name, t := range known.types {
-		if data, ok := t.encode(err); ok {
+		if data, ok := t.encode(err, b); ok {
 			w.Types[name] = data
 		}
 	}

@@ -51,9 +51,10 @@ func store(o *session.Op) error {
 // Outcome reads what a process that has ended left in its record: a result,
 // which it passes to decode, or an error. It reports false if there is neither,
 // or if the process then failed on its way out, as the race detector makes it.
+// Code 0 goes with an error when a script ran the worker and then went on.
 func Outcome(ctx context.Context, record session.Handle, exit *control.Exit, decode func([]byte) error) (returned bool, failure, err error) {
 	err = session.View(ctx, record, func(data []byte) error {
-		if returned = len(data) > 0 && (exit == nil || exit.Signal != 0 || exit.Code == int(data[0])); !returned {
+		if returned = len(data) > 0 && (exit == nil || exit.Signal != 0 || exit.Code == 0 || exit.Code == int(data[0])); !returned {
 			return nil
 		}
 		switch {

@@ -1,0 +1,120 @@
+package pool
+
+import (
+	"context"
+	"fmt"
+
+	"dragonmp.example/internal/poolworker"
+	"dragonmp.example/internal/task"
+	"dragonmp.example/worker"
+)
+
+// A mapping is the source and the sink of a call over a slice.
+type mapping[A, R any] struct {
+	call    *call
+	fn      *task.Func[A, R]
+	items   []A
+	sent    int
+	results []R
+}
+
+func newMapping[A, R any](p *Pool, fn *worker.Func[A, R], items []A, opts []CallOption) (*mapping[A, R], error) {
+	f := (*task.Func[A, R])(fn)
+	c, err := newCall(p, f, opts)
+	if err != nil {
+		return nil, err
+	}
+	m := &mapping[A, R]{call: c, fn: f, items: items, results: make([]R, len(items))}
+	c.source, c.sink, c.stopOnFailure = m, m, p.Strategy() == Native
+	if c.chunk == 0 && p.Strategy() == Patched {
+		c.chunk = min(pythonChunk(len(items), p.workers), poolworker.MaxShipment)
+	}
+	c.total, c.prompt = len(items), c.progress != nil
+	return m, nil
+}
+
+func (m *mapping[A, R]) next(p *pace) (*shipment, bool) {
+	if m.sent == len(m.items) {
+		return nil, true
+	}
+	s := newShipment(m.sent)
+	if m.call.toEach {
+		s.tickets = m.call.crew.seats[m.sent].inbox
+	}
+	for m.sent < len(m.items) && (s.len() == 0 || !m.call.toEach && !p.isFull(s.len(), s.items.Len())) {
+		err := m.fn.Arg().Encode(&s.items, m.items[m.sent])
+		if err != nil && s.len() > 0 {
+			break // it will fail again, alone
+		}
+		m.sent++
+		if err != nil {
+			return failedShipment(s.first, argumentError(m.call, err)), false
+		}
+		s.endItem()
+	}
+	s.handles = s.items.Handles()
+	return s, false
+}
+
+func argumentError(c *call, err error) error {
+	return fmt.Errorf("argument of %s: %w", c.def.Name, err)
+}
+
+func (m *mapping[A, R]) result(index int, payload []byte) (err error) {
+	m.results[index], err = m.fn.Result().Decode(payload)
+	return err
+}
+
+func (m *mapping[A, R]) fail(*TaskError) {}
+func (m *mapping[A, R]) flush()          {}
+
+// An admission is a call over a slice that returns a T, which the pool has either
+// admitted or refused.
+type admission[A, R, T any] struct {
+	name    string
+	mapping *mapping[A, R]
+	pick    func([]R) T
+	onDone  func(T, error)
+	refusal error
+}
+
+func admit[A, R, T any](name string, m *mapping[A, R], err error, pick func([]R) T) admission[A, R, T] {
+	a := admission[A, R, T]{name: name, mapping: m, pick: pick, refusal: err}
+	if err != nil {
+		return a
+	}
+	if given := m.call.onDone; given != nil {
+		var ok bool
+		if a.onDone, ok = given.(func(T, error)); !ok {
+			a.refusal = fmt.Errorf("OnDone needs a %T here, not a %T", a.onDone, given)
+			return a
+		}
+	}
+	a.refusal = m.call.pool.enter()
+	return a
+}
+
+func (a admission[A, R, T]) wait(ctx context.Context) (result T, err error) {
+	a.run(ctx, func(r T, e error) { result, err = r, e })
+	return result, err
+}
+
+// run performs the call, and has announced its outcome before the pool can close.
+func (a admission[A, R, T]) run(ctx context.Context, announce func(T, error)) {
+	var result T
+	err := a.refusal
+	if err == nil {
+		c := a.mapping.call
+		defer c.pool.calls.Done()
+		if err = c.run(ctx); err == nil && c.failure != nil {
+			err = c.failure
+		}
+	}
+	if err = wrap(a.name, err); err == nil {
+		result = a.pick(a.mapping.results)
+	}
+	if a.onDone != nil {
+		a.onDone(result, err)
+	}
+	announce(result, err)
+}

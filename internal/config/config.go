@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"time"
 )
 
 // Settings holds the values in force for a job. It is plain data, because it
@@ -23,6 +24,14 @@ type Settings struct {
 
 	UserWait, InfraWait     WaitMode
 	UserReturn, InfraReturn ReturnMode
+
+	GatewayCapacity  int
+	OverlayFanout    int
+	OverlayTransport string // "tcp" or "hsta"
+
+	NetCacheTimeout time.Duration // 0 turns the cache off
+	NetCacheSalt    string        // empty asks for a random one for each job
+	NodeTimeout     time.Duration
 }
 
 // Load reads every setting through getenv, which is usually [os.Getenv]. The

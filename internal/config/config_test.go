@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -28,6 +29,12 @@ func defaults() Settings {
 		InfraWait:      IdleWait,
 		UserReturn:     WhenDeposited,
 		InfraReturn:    WhenBuffered,
+
+		GatewayCapacity:  2048,
+		OverlayFanout:    32,
+		OverlayTransport: "tcp",
+		NetCacheTimeout:  time.Hour,
+		NodeTimeout:      30 * time.Second,
 	}
 }
 
@@ -65,6 +72,12 @@ func TestGoodValues(t *testing.T) {
 		{"USER_RETURN_WHEN_MODE", "when_buffered", func(s *Settings) { s.UserReturn = WhenBuffered }},
 		{"INF_RETURN_WHEN_MODE", "WHEN_DEPOSITED", func(s *Settings) { s.InfraReturn = WhenDeposited }},
 		{"INF_RETURN_WHEN_MODE", "WHEN_RECEIVED", func(s *Settings) { s.InfraReturn = WhenReceived }},
+		{"GW_CAPACITY", "1| 01 ", func(s *Settings) { s.GatewayCapacity = 1 }},
+		{"OVERLAY_FANOUT", "4", func(s *Settings) { s.OverlayFanout = 4 }},
+		{"OVERLAY_TRANSPORT", "hsta| HSTA", func(s *Settings) { s.OverlayTransport = "hsta" }},
+		{"NET_CONF_CACHE_TIMEOUT", "0|0.0|0s", func(s *Settings) { s.NetCacheTimeout = 0 }},
+		{"NET_CONF_CACHE_TIMEOUT", "1.5|1.5 S", func(s *Settings) { s.NetCacheTimeout = 1500 * time.Millisecond }},
+		{"NET_CONF_CACHE_SALT", "My Run| My Run ", func(s *Settings) { s.NetCacheSalt = "My Run" }},
 	} {
 		want := defaults()
 		c.change(&want)
@@ -85,6 +98,9 @@ func TestBadValues(t *testing.T) {
 		{"MEMORY_WARNING_BYTES MEMORY_CRITICAL_BYTES", "-1|5%|9999999T", "a size below 8 EiB, such as 0, 600MB or 1.5GiB"},
 		{"USER_WAIT_MODE INF_WAIT_MODE", "SPIN|WaitMode(3)", "ADAPTIVE_WAIT, IDLE_WAIT or SPIN_WAIT"},
 		{"USER_RETURN_WHEN_MODE INF_RETURN_WHEN_MODE", "never", "WHEN_DEPOSITED, WHEN_IMMEDIATE, WHEN_BUFFERED or WHEN_RECEIVED"},
+		{"GW_CAPACITY OVERLAY_FANOUT", "0|-1|1.5|2K|16777217", "a whole number from 1 to 16777216"},
+		{"OVERLAY_TRANSPORT", "udp", "tcp or hsta"},
+		{"NET_CONF_CACHE_TIMEOUT", "-1|1h|1ms|s|.|1.2.3|NaN|1000000001|99999999999", "a number of seconds from 0 to 1000000000"},
 	} {
 		for name := range strings.FieldsSeq(c.names) {
 			for text := range strings.SplitSeq(c.values, "|") {
@@ -94,6 +110,15 @@ func TestBadValues(t *testing.T) {
 			}
 		}
 	}
+}
+
+func TestNodeTimeout(t *testing.T) {
+	s, err := Load(env{"DRAGONMP_NODE_TIMEOUT": "0.25"}.get)
+	require.NoError(t, err)
+	assert.Equal(t, 250*time.Millisecond, s.NodeTimeout)
+
+	_, err = Load(env{"DRAGONMP_NODE_TIMEOUT": "0"}.get)
+	assert.EqualError(t, err, `DRAGONMP_NODE_TIMEOUT="0": must be a number of seconds from 0.1 to 1000000000`)
 }
 
 func TestLoadReportsEveryBadValue(t *testing.T) {
@@ -132,7 +157,7 @@ func TestDescribe(t *testing.T) {
 func TestDescribedValuesCanBePastedBack(t *testing.T) {
 	for _, e := range Describe(env{}.get) {
 		assert.Contains(t, Describe(env{e.Name: e.Value}.get),
-			Entry{Name: e.Name, Value: e.Value, Default: e.Value, Meaning: e.Meaning, Set: true})
+			Entry{Name: e.Name, Value: e.Value, Default: e.Value, Meaning: e.Meaning, Set: e.Value != ""})
 	}
 }
 

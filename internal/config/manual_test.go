@@ -35,7 +35,11 @@ func manualTable() string {
 	var b strings.Builder
 	b.WriteString("\n| Variable | Default | Meaning | Values |\n|---|---|---|---|\n")
 	for _, v := range table(new(Settings)) {
-		fmt.Fprintf(&b, "| `%s` | `%s` | %s | %s |\n", v.name, v.fallback, v.meaning, v.value.allowed())
+		fallback := "none"
+		if v.fallback != "" {
+			fallback = "`" + v.fallback + "`"
+		}
+		fmt.Fprintf(&b, "| `%s` | %s | %s | %s |\n", v.name, fallback, v.meaning, v.value.allowed())
 	}
 	return b.String() + "\n"
 }

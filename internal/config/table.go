@@ -1,5 +1,7 @@
 package config
 
+import "time"
+
 // A variable is one environment variable, bound to the field that it fills.
 type variable struct {
 	name     string
@@ -41,6 +43,18 @@ func table(s *Settings) []variable {
 			"How far a message gets before a send on one of the program's objects returns."},
 		{"DRAGON_INF_RETURN_WHEN_MODE", "WHEN_BUFFERED", enum(&s.InfraReturn, returnModeCount),
 			"How far a message gets before a send on one of the runtime's objects returns."},
+		{"DRAGON_GW_CAPACITY", "2048", countValue{&s.GatewayCapacity},
+			"How many requests for other nodes a gateway channel holds before its senders block."},
+		{"DRAGON_OVERLAY_TRANSPORT", "tcp", choiceValue{&s.OverlayTransport, []string{"tcp", "hsta"}},
+			"What carries start-up, output and shutdown between nodes, unless `--overlay-transport` is given."},
+		{"DRAGON_OVERLAY_FANOUT", "32", countValue{&s.OverlayFanout},
+			"How many children a node has in the overlay tree."},
+		{"DRAGON_NET_CONF_CACHE_TIMEOUT", "3600", secondsValue{&s.NetCacheTimeout, 0},
+			"How long a node trusts its cached list of addresses. `0` turns the cache off."},
+		{"DRAGON_NET_CONF_CACHE_SALT", "", textValue{&s.NetCacheSalt},
+			"Jobs with the same salt share that cache. Without one, each job has its own and removes it."},
+		{"DRAGONMP_NODE_TIMEOUT", "30", secondsValue{&s.NodeTimeout, 100 * time.Millisecond},
+			"How long a node may be silent or out of reach before it counts as lost."},
 	}
 }
 

@@ -3,12 +3,13 @@ package config
 import (
 	"strconv"
 	"strings"
+	"time"
 )
 
 // A value is a field of Settings that can be set from text.
 type value interface {
-	// set stores text, which is trimmed and not empty, and reports whether it
-	// was valid. Explicit is false when text is the default.
+	// set stores text, which is trimmed, and reports whether it was valid.
+	// Explicit is false when text is the default, which alone may be empty.
 	set(text string, explicit bool) bool
 	// allowed completes the sentence "it must be".
 	allowed() string
@@ -122,3 +123,78 @@ func (poolValue) allowed() string {
 }
 
 func (v poolValue) String() string { return formatExact(v.p.Bytes) }
+
+// maxCount keeps a table with that many entries within reason.
+const maxCount = 1 << 24
+
+type countValue struct{ p *int }
+
+func (v countValue) set(text string, _ bool) bool {
+	n, err := strconv.ParseUint(text, 10, 31)
+	if err != nil || n < 1 || n > maxCount {
+		return false
+	}
+	*v.p = int(n)
+	return true
+}
+
+func (countValue) allowed() string  { return "a whole number from 1 to " + strconv.Itoa(maxCount) }
+func (v countValue) String() string { return strconv.Itoa(*v.p) }
+
+// maxSeconds is some thirty years, so a few timeouts can be added up without overflow.
+const maxSeconds = 1e9
+
+type secondsValue struct {
+	p     *time.Duration
+	least time.Duration
+}
+
+func (v secondsValue) set(text string, _ bool) bool {
+	number, unit := cutDecimal(text)
+	if unit = strings.TrimSpace(unit); unit != "" && !strings.EqualFold(unit, "s") {
+		return false
+	}
+	d, err := time.ParseDuration(number + "s")
+	if err != nil || d < v.least || d > maxSeconds*time.Second {
+		return false
+	}
+	*v.p = d
+	return true
+}
+
+func (v secondsValue) allowed() string {
+	return "a number of seconds from " + formatSeconds(v.least) + " to " + formatSeconds(maxSeconds*time.Second)
+}
+
+func (v secondsValue) String() string { return formatSeconds(*v.p) + " s" }
+
+func formatSeconds(d time.Duration) string { return strconv.FormatFloat(d.Seconds(), 'f', -1, 64) }
+
+// A choiceValue takes one of a few words, and stores it as choices spells it.
+type choiceValue struct {
+	p       *string
+	choices []string
+}
+
+func (v choiceValue) set(text string, _ bool) bool {
+	for _, choice := range v.choices {
+		if strings.EqualFold(text, choice) {
+			*v.p = choice
+			return true
+		}
+	}
+	return false
+}
+
+func (v choiceValue) allowed() string { return strings.Join(v.choices, " or ") }
+func (v choiceValue) String() string  { return *v.p }
+
+type textValue struct{ p *string }
+
+func (v textValue) set(text string, _ bool) bool {
+	*v.p = text
+	return true
+}
+
+func (textValue) allowed() string  { return "any text" }
+func (v textValue) String() string { return *v.p }

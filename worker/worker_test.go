@@ -89,14 +89,14 @@ var lineage *worker.Func[int, []worker.Info]
 func init() {
 	lineage = worker.Register("lineage", func(ctx context.Context, below int) ([]worker.Info, error) {
 		if below == 0 {
-			return []worker.Info{Size: 1, worker.Self()}, nil
+			return []worker.Info{worker.Self()}, nil
 		}
 		p, err := mp.Start(ctx, lineage, below-1)
 		if err != nil {
 			return nil, err
 		}
 		rest, err := p.Wait(ctx)
-		return append([]worker.Info{Size: 1, worker.Self()}, rest...), err
+		return append([]worker.Info{worker.Self()}, rest...), err
 	})
 }
 

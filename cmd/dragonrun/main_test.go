@@ -163,7 +163,7 @@ func TestDoctor(t *testing.T) {
 		output string
 	}{
 		{nil, 0, `(?s)ok +DRAGON_BASEPOOL +NATIVE\n.*ok +a trial job`},
-		{[]string{"DRAGON_DEFAULT_SEG_SZ=64m"}, 0, `ok +DRAGON_DEFAULT_SEG_SZ +64MiB \(the default is 4GiB\)`},
+		{[]string{"DRAGON_DEFAULT_SEG_SZ=64m"}, 0, `ok +DRAGON_DEFAULT_SEG_SZ +64 MiB \(the default is 4 GiB\)`},
 		{[]string{"DRAGON_BASE_POOL=PATCHED"}, 0, `warning +DRAGON_BASE_POOL +is set, but is not a setting`},
 		{[]string{"DRAGON_BASEPOOL=fast"}, 1, `PROBLEM +DRAGON_BASEPOOL .*"fast".*NATIVE or PATCHED`},
 		{[]string{"DRAGON_DEFAULT_SEG_SZ=1T"}, 1, `PROBLEM +memory pool .*DRAGON_CHECK_SHM_FREE_SPACE`},

@@ -14,16 +14,19 @@ type entry struct {
 	options
 }
 
-// parseLine reads "a,b slots=2, c:4". Options that follow a run of hosts apply
-// to the whole run, since a list is as much one name as a range is.
+// parseLine reads "a,b slots=2, c:4". Options apply to the whole word before
+// them, since "a,b" is as much one name as a range is.
 func parseLine(line string) ([]entry, error) {
 	if strings.ContainsRune(line, 0) {
 		return nil, errors.New("this is not UTF-8 text, nor UTF-16 with a byte order mark; save it as UTF-8")
 	}
 	var entries []entry
-	run := 0 // the first entry that no options have followed yet
-	for _, item := range split(unquote(tidy(line)), ',') {
-		item = unquote(item)
+	run := 0 // the first entry of the current word
+	for _, raw := range split(unquote(tidy(line)), ',') {
+		item := unquote(strings.TrimSpace(raw))
+		if !strings.HasPrefix(raw, item) { // a space or a quote sets it apart
+			run = len(entries)
+		}
 		words := split(closeGaps(item), ' ')
 		if len(words) == 0 {
 			continue
@@ -55,7 +58,7 @@ func split(s string, separator byte) []string {
 	for i := 0; i <= len(s); i++ {
 		switch {
 		case i == len(s), s[i] == separator && !inside:
-			if part := strings.TrimSpace(s[start:i]); part != "" {
+			if part := s[start:i]; part != "" {
 				parts = append(parts, part)
 			}
 			start = i + 1

@@ -4,17 +4,23 @@ import (
 	"bytes"
 	"encoding/binary"
 	"math/bits"
+	"math/rand/v2"
 )
 
 // A shard is a hash table of byte strings. Its extra block is an array of slots,
-// each a hash and the offset of a pair, searched in order from where the hash's
+// each a rank and the offset of a pair, searched in order from where the rank's
 // high bits point. Growing fills a new array that one journaled store swaps in.
+//
+// A key's rank is its hash times the shard's seed. Without that, keys that come in
+// the order of another shard's scan, as in a copy or a load, would all want the
+// same few slots, and take quadratic time.
 //
 // A pair is a block: a word with the two lengths, the key, and the value at the
 // next word. The ledger lists the keys that are locked for an update, by hash.
 const (
 	shardCount = objectState
-	shardUsed  = objectState + 8 // slots that are not empty, tombstones included
+	shardUsed  = objectState + 8  // slots that are not empty, tombstones included
+	shardSeed  = objectState + 16 // odd, and chosen with the first array
 
 	slotWidth  = 16
 	tombstone  = 1
@@ -24,8 +30,8 @@ const (
 	MaxKeyBytes = 1<<22 - 1
 )
 
-// Hash is the hash of a key, the same in every process. Shards use its high bits,
-// so its low bits are free to choose a shard.
+// Hash is the hash of a key, the same in every process. Its low bits may be used to
+// choose a shard.
 func Hash(key []byte) uint64 {
 	h := uint64(len(key))
 	for {
@@ -53,9 +59,11 @@ func (n *Node) slots(o object) slots {
 	return s
 }
 
-func (s slots) home(hash uint64) uint64 { return hash >> (65 - bits.Len64(s.count)) }
+func (n *Node) rank(o object, hash uint64) uint64 { return hash * n.get(o.at(shardSeed)) }
 
-// at returns the offset of a slot's hash. The offset of its pair follows that.
+func (s slots) home(rank uint64) uint64 { return rank >> (65 - bits.Len64(s.count)) }
+
+// at returns the offset of a slot's rank. The offset of its pair follows that.
 func (s slots) at(index uint64) uint64 { return s.start + index&(s.count-1)*slotWidth }
 
 func pairHead(keyBytes, valueBytes uint64) uint64 { return keyBytes<<offsetBits | valueBytes }
@@ -73,9 +81,9 @@ func (n *Node) pair(o object, slot uint64) (key, value []byte) {
 
 // search returns the slot that holds key, or else the one that it would go in.
 func (n *Node) search(o object, hash uint64, key []byte) (slot uint64, found bool) {
-	s := n.slots(o)
+	s, rank := n.slots(o), n.rank(o, hash)
 	for i := range s.count {
-		at := s.at(s.home(hash) + i)
+		at := s.at(s.home(rank) + i)
 		switch offset := n.get(at + 8); {
 		case offset <= tombstone:
 			if slot == 0 {
@@ -84,7 +92,7 @@ func (n *Node) search(o object, hash uint64, key []byte) (slot uint64, found boo
 			if offset == 0 {
 				return slot, false
 			}
-		case n.get(at) == hash:
+		case n.get(at) == rank:
 			if held, _ := n.pair(o, at); bytes.Equal(held, key) {
 				return at, true
 			}
@@ -106,16 +114,19 @@ func (n *Node) makeRoom(c *Call, o object) error {
 		return err
 	}
 	clear(n.contents(b))
+	if n.get(o.at(shardSeed)) == 0 {
+		n.put(o.at(shardSeed), rand.Uint64()|1)
+	}
 	grown := slots{b.payload(), size}
 	for i := range old.count {
-		if hash, offset := n.get(old.at(i)), n.get(old.at(i)+8); offset > tombstone {
+		if rank, offset := n.get(old.at(i)), n.get(old.at(i)+8); offset > tombstone {
 			check(count > 0)
 			count--
-			index := grown.home(hash)
+			index := grown.home(rank)
 			for n.get(grown.at(index)+8) != 0 {
 				index++
 			}
-			n.put(grown.at(index), hash)
+			n.put(grown.at(index), rank)
 			n.put(grown.at(index)+8, offset)
 		}
 	}
@@ -175,7 +186,7 @@ func (n *Node) setPair(c *Call, o object, hash uint64, key []byte, value [][]byt
 	if j := n.change(c, o); !found {
 		j.add(o.at(shardCount), 1)
 		j.add(o.at(shardUsed), 1-int64(n.get(slot+8)))
-		j.set(slot, hash)
+		j.set(slot, n.rank(o, hash))
 		j.set(slot+8, 0)
 		c.announce(o.changed())
 	}

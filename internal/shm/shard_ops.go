@@ -144,8 +144,8 @@ func insertMany(n *Node, c *Call, o object) error {
 	return nil
 }
 
-// visitRange calls visit for the pairs whose hashes are from c.A up to some bound,
-// and sets c.N to that bound, which is 0 at the end. Going by hash, and not by
+// visitRange calls visit for the pairs whose ranks are from c.A up to some bound,
+// and sets c.N to that bound, which is 0 at the end. Going by rank, and not by
 // slot, gives each key once however the shard grows between attempts.
 func (n *Node) visitRange(c *Call, o object, enough func() bool, visit func(slot uint64)) {
 	s := n.slots(o)
@@ -161,7 +161,7 @@ func (n *Node) visitRange(c *Call, o object, enough func() bool, visit func(slot
 		}
 		for i := uint64(0); i < s.count && n.get(s.at(home+i)+8) != 0; i++ {
 			at := s.at(home + i)
-			if hash := n.get(at); n.get(at+8) != tombstone && s.home(hash) == home && hash >= c.A {
+			if rank := n.get(at); n.get(at+8) != tombstone && s.home(rank) == home && rank >= c.A {
 				if visit(at); n.get(o.at(shardCount)) == 0 {
 					return // and the array may be gone
 				}
@@ -185,7 +185,7 @@ func scan(n *Node, c *Call, o object) error {
 // bring back a value made from a cleared one.
 func clearRange(n *Node, c *Call, o object) (err error) {
 	n.visitRange(c, o, func() bool { return err != nil }, func(slot uint64) {
-		if n.keyIsLocked(o, n.get(slot)) {
+		if key, _ := n.pair(o, slot); n.keyIsLocked(o, Hash(key)) {
 			err = c.await(o.drained())
 			return
 		}

@@ -53,7 +53,8 @@ func join(n *Node, c *Call, o object) error {
 		n.checkpoint(c)
 	}
 	if c.B != 0 {
-		n.land(o, end, 1)
+		n.land(c, o, end, 1)
+		n.forgetCarriers(c, o, end)
 	}
 	return nil
 }
@@ -72,12 +73,19 @@ func dispatchEnd(n *Node, c *Call, o object) error {
 }
 
 // land says that up to count copies of an end are no longer on their way.
-func (n *Node) land(o object, end, count uint64) {
+func (n *Node) land(c *Call, o object, end, count uint64) {
 	left := n.get(o.at(pipeInFlight + 8*end))
-	left -= min(left, count)
-	n.put(o.at(pipeInFlight+8*end), left)
+	n.change(c, o).set(o.at(pipeInFlight+8*end), left-min(left, count))
+}
+
+// forgetCarriers commits first, because there can be more than a journal holds.
+func (n *Node) forgetCarriers(c *Call, o object, end uint64) {
+	if n.get(o.at(pipeInFlight+8*end)) != 0 {
+		return
+	}
+	n.checkpoint(c)
 	for e := range n.ledger(o).all() {
-		if left == 0 && n.get(e.owner())&carrierMark != 0 && n.get(e.first()) == end {
+		if n.get(e.owner())&carrierMark != 0 && n.get(e.first()) == end {
 			n.put(e.owner(), 0)
 		}
 	}
@@ -86,8 +94,13 @@ func (n *Node) land(o object, end, count uint64) {
 func leave(n *Node, c *Call, o object) error { return n.dropHolder(c, o, c.owner, c.A&1) }
 
 func giveUpCopies(n *Node, c *Call, o object) error {
-	n.land(o, c.A&1, c.B)
-	return n.dropHolder(c, o, 0, c.A&1)
+	end := c.A & 1
+	n.land(c, o, end, c.B)
+	err := n.dropHolder(c, o, 0, end)
+	if err == nil {
+		n.forgetCarriers(c, o, end)
+	}
+	return err
 }
 
 // dropHolder closes the channels before it removes the holder's entry, so that if
@@ -117,23 +130,37 @@ func (n *Node) dropHolder(c *Call, o object, holder Owner, end uint64) error {
 	return nil
 }
 
-// closeEnd needs no sending latch. This end has no one left to send, and nothing
-// that the other end sends will be read.
+// closeEnd takes the sending latch of the channel that the end sends on, so that a
+// send which races with it cannot follow the end of file. It takes no latch that
+// the other end sends under, as nothing that is sent from there will be read.
 func (n *Node) closeEnd(c *Call, o object, end uint64) error {
-	if back := IDOf(n.get(o.at(objectLink))); n.valid(back) {
-		other := objectAt(uint64(back.Index))
-		if !c.holds(other.latch()) {
-			if err := n.enter(c, other.latch(), back.Gen); wouldBlock(err) {
-				return err
-			}
+	if end == 0 {
+		if err := n.enterOnce(c, o.sending(), c.Object.Gen); err != nil {
+			return err
 		}
-		if c.holds(other.latch()) {
-			_ = closeChannel(n, c, other)
+	}
+	if id := IDOf(n.get(o.at(objectLink))); n.valid(id) {
+		back := objectAt(uint64(id.Index))
+		l := back.latch()
+		if end == 1 {
+			l = back.sending()
+		}
+		if err := n.enterOnce(c, l, id.Gen); err == nil {
+			_ = closeChannel(n, c, back)
+		} else if wouldBlock(err) {
+			return err
 		}
 	}
 	_ = closeChannel(n, c, o)
 	n.put(o.at(pipeGone+8*end), 1)
 	return nil
+}
+
+func (n *Node) enterOnce(c *Call, l latch, generation uint32) error {
+	if c.holds(l) {
+		return nil
+	}
+	return n.enter(c, l, generation)
 }
 
 func (n *Node) abandoned(o object) bool {

@@ -16,7 +16,9 @@ import (
 const large = inlineLimit + 904 // 5000
 
 // scenarios is the sweep's table. The sweep fills in each call's Object.
-var scenarios = []scenario{
+var scenarios = slices.Concat(coreScenarios, channelScenarios, pipeScenarios, syncScenarios, dataScenarios)
+
+var coreScenarios = []scenario{
 	// The table and the allocator.
 	{name: "create a channel", call: Call{A: Spec{Kind: KindChannel}.Word()}, outcomes: []string{"", "channel[]"}},
 	{name: "create a bound channel", call: Call{A: Spec{Kind: KindChannel, Flags: Bound | Infra}.Word()}, outcomes: []string{""}},
@@ -194,16 +196,25 @@ func send(w *world) {
 
 // describers say what a survivor finds in each kind of object.
 var describers = map[Kind]func(w *world, id ID) string{
-	KindChannel: describeChannel,
-	KindBatch:   describeBatch,
-	KindLock:    describeLock,
-	KindCell:    describeCell,
+	KindChannel:   describeChannel,
+	KindBatch:     describeBatch,
+	KindLock:      describeLock,
+	KindCell:      describeCell,
+	KindPipe:      describePipe,
+	KindCounter:   describeCounter,
+	KindCondition: describeCondition,
+	KindBarrier:   describeBarrier,
+	KindArray:     describeArray,
+	KindShard:     describeShard,
 }
 
 func bracket(kind string, facts []string) string { return kind + "[" + strings.Join(facts, " ") + "]" }
 
 func describeChannel(w *world, id ID) string {
 	facts := w.early
+	if w.spec(objectAt(uint64(id.Index))).Flags&Joinable != 0 {
+		facts = append(facts, describeDebts(w, id)...)
+	}
 	if receipt := w.must(Call{Op: OpReceipt, Object: id, A: uint64(w.victim)}).n; receipt != 0 {
 		facts = append(facts, fmt.Sprintf("receipt:%c", byte(receipt)))
 	}

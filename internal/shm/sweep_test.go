@@ -275,7 +275,7 @@ func TestEveryOpHasAScenario(t *testing.T) {
 	var missing []int
 	for op := range opCount {
 		swept := slices.ContainsFunc(scenarios, func(s scenario) bool { return s.call.Op == op })
-		if !swept && op != opBury { // only the agent buries
+		if !swept && op != opBury && op != opLimbo { // only the agent does these
 			missing = append(missing, int(op))
 		}
 	}

@@ -1,0 +1,279 @@
+//go:build dragonmp_steps
+
+package shm
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/stretchr/testify/require"
+
+	"dragonmp.example/internal/config"
+)
+
+var channelScenarios = []scenario{
+	{name: "put many", setUp: channel(0, 0, 180), call: pieces(OpPutMany, fill('m', 8), fill('n', 30)),
+		outcomes: []string{"channel[a180]", "channel[a180 m8]", "channel[a180 m8 n30]"}},
+	{name: "put many to a sleeper", setUp: channel(0, 1), call: pieces(OpPutMany, fill('m', 8)), waiter: Call{Op: OpPeek},
+		outcomes: []string{"channel[]", "woke(-) channel[m8]"}},
+	{name: "peek into the next segment", setUp: channel(0, 0, 300), call: Call{Op: OpPeek}, meanwhile: send, outcomes: []string{"channel[a300]"}},
+	{name: "describe", setUp: channel(0, 0), call: Call{Op: OpDescribe}, outcomes: []string{"channel[]"}},
+	{name: "length", setUp: channel(0, 0, 8), call: Call{Op: OpLength}, outcomes: []string{"channel[a8]"}},
+
+	{name: "get a task", setUp: channel(Joinable, 0, large), call: Call{Op: OpGet}, waiter: Call{Op: OpAwaitDone},
+		outcomes: []string{"channel[a5000]", "woke(its holder died) channel[lost:1]"}},
+	{name: "task done", setUp: held(OpGet, channel(Joinable, 0, 8)), call: Call{Op: OpTaskDone}, waiter: Call{Op: OpAwaitDone},
+		outcomes: []string{"woke(its holder died) channel[lost:1]", "woke(-) channel[]"}},
+	{name: "task done for another", setUp: then(channel(Joinable, 0, 8), Call{Op: OpGet}), call: Call{Op: OpTaskDone}, waiter: Call{Op: OpAwaitDone},
+		outcomes: []string{"channel[owed:1]", "woke(-) channel[]"}},
+	{name: "await done", setUp: channel(Joinable, 0), call: Call{Op: OpAwaitDone}, outcomes: []string{"channel[]"}},
+	{name: "write off", setUp: afterDeath(channel(Joinable, 0, 8), Call{Op: OpGet}), call: Call{Op: OpWriteOff},
+		outcomes: []string{"channel[lost:1]", "channel[]"}},
+	{name: "await orphaned", setUp: afterDeath(newLock, Call{Op: OpLock}), call: Call{Op: OpAwaitOrphaned}, outcomes: []string{"lock[orphaned]"}},
+}
+
+// The survivor holds both ends of a pipe until it leaves one.
+var pipeScenarios = []scenario{
+	{name: "create a pipe", call: Call{A: Spec{Kind: KindPipe}.Word()}, outcomes: []string{""}},
+	{name: "join the last copy", setUp: pipe(dispatchOf(0), leaveOf(0)), call: Call{Op: OpJoin, B: 1},
+		outcomes: []string{"channel[] pipe[limbo:1 channel[]]", "channel[closed] pipe[channel[closed]]"}},
+	{name: "join as the ledger grows", setUp: pipe(dispatchOf(1), dispatchOf(0)), call: Call{Op: OpJoin, A: 1},
+		outcomes: []string{"channel[] pipe[channel[]]"}},
+	{name: "dispatch", setUp: handedOver(0), call: dispatchOf(0),
+		outcomes: []string{"channel[closed] pipe[channel[closed]]", "channel[] pipe[limbo:1 channel[]]"}},
+	{name: "give up copies", setUp: pipe(dispatchOf(0), leaveOf(0)), call: Call{Op: OpGiveUpCopies, B: 1},
+		outcomes: []string{"channel[] pipe[limbo:1 channel[]]", "channel[closed] pipe[limbo:1 channel[]]",
+			"channel[closed] pipe[limbo:1 channel[closed]]", "channel[closed] pipe[channel[closed]]"}},
+	{name: "leave the sending end", setUp: handedOver(0), call: leaveOf(0), waiter: Call{Op: OpGet},
+		outcomes: []string{"woke(closed) channel[closed] pipe[channel[closed]]"}},
+	{name: "leave the receiving end", setUp: handedOver(1), call: leaveOf(1), outcomes: []string{"channel[closed] pipe[channel[closed]]"}},
+	{name: "leave last", setUp: then(handedOver(0), leaveOf(1)), call: leaveOf(0), outcomes: []string{""}},
+}
+
+var syncScenarios = []scenario{
+	{name: "acquire", setUp: counter(2), call: Call{Op: OpAcquire}, outcomes: []string{"counter[2]", "counter[1]"}},
+	{name: "release", setUp: counter(0), call: Call{Op: OpRelease}, waiter: Call{Op: OpAcquire}, outcomes: []string{"counter[0]", "woke(-) counter[0]"}},
+	{name: "set", setUp: counter(0), call: Call{Op: OpSet, A: 1}, waiter: Call{Op: OpAwaitSet}, outcomes: []string{"counter[0]", "woke(-) counter[1]"}},
+	{name: "await set", setUp: counter(1), call: Call{Op: OpAwaitSet}, outcomes: []string{"counter[1]"}},
+	{name: "count", setUp: counter(1), call: Call{Op: OpCount}, outcomes: []string{"counter[1]"}},
+
+	{name: "enlist as the ledger grows", setUp: enlisted(empty(KindCondition, 0), 4), call: Call{Op: OpEnlist},
+		outcomes: []string{"condition[waiting waiting waiting waiting]"}},
+	{name: "notify", setUp: enlisted(empty(KindCondition, 0), 3), call: Call{Op: OpNotify, A: 2}, waiter: Call{Op: OpAwaitCall, A: 2},
+		outcomes: []string{"condition[waiting waiting waiting]", "woke(-) condition[called called waiting]"}},
+	{name: "await a call", setUp: notifiedVictim, call: Call{Op: OpAwaitCall, A: 1}, waiter: Call{Op: OpAwaitCall, A: 2},
+		outcomes: []string{"woke(-) condition[called]"}},
+	{name: "delist", setUp: notifiedVictim, call: Call{Op: OpDelist, A: 1}, outcomes: []string{"condition[called]", "condition[waiting]"}},
+
+	// A victim that has joined a barrier breaks it by ending.
+	{name: "join a barrier", setUp: empty(KindBarrier, 2), call: Call{Op: OpJoin}, outcomes: []string{"barrier[0]", "barrier[broken]"}},
+	{name: "arrive last as the ledger grows", setUp: arrived(3, 2), call: Call{Op: OpArrive},
+		outcomes: []string{"barrier[2]", "barrier[broken failed failed]", "barrier[broken passed passed]"}},
+	{name: "depart after an action", setUp: arrived(2, 1), first: []Call{{Op: OpArrive, A: 1}}, call: Call{Op: OpDepart, A: 2, B: DepartRelease},
+		outcomes: []string{"barrier[broken failed]", "barrier[broken passed]"}},
+	{name: "give up at a barrier", setUp: arrived(3, 1), first: []Call{{Op: OpArrive}}, call: Call{Op: OpDepart, A: 2, B: DepartAbort},
+		outcomes: []string{"barrier[broken failed]"}},
+	{name: "reset", setUp: arrived(3, 2), call: Call{Op: OpAbort, A: 1},
+		outcomes: []string{"barrier[2]", "barrier[broken failed failed]", "barrier[0 failed failed]"}},
+	{name: "barrier state", setUp: arrived(2, 1), call: Call{Op: OpBarrierState}, outcomes: []string{"barrier[1]"}},
+}
+
+var dataScenarios = []scenario{
+	{name: "create an array", call: Call{A: Spec{Kind: KindArray}.Word(), B: 12}, outcomes: []string{"", "array[............]"}},
+	{name: "read to update", setUp: empty(KindArray, 12), call: Call{Op: OpReadAt, A: 4, B: 4, C: 1}, outcomes: []string{"array[............]"}},
+	{name: "write an element", setUp: empty(KindArray, 12), call: Call{Op: OpWriteAt, A: 2, Data: [][]byte{fill('n', 2)}},
+		outcomes: []string{"array[............]", "array[..nn........]"}},
+	{name: "write a range", setUp: empty(KindArray, 12), call: Call{Op: OpWriteAt, A: 6, Data: [][]byte{fill('n', 4)}},
+		outcomes: []string{"array[............]", "array[......nnnn..]"}},
+	{name: "end an array's update", setUp: asVictim(empty(KindArray, 12), Call{Op: OpReadAt, C: 1}),
+		call: Call{Op: OpWriteAt, A: 8, C: 1, Data: [][]byte{fill('n', 4)}}, waiter: Call{Op: OpWriteAt, Data: [][]byte{fill('w', 1)}},
+		outcomes: []string{"woke(-) array[w...........]", "woke(-) array[w.......nnnn]"}},
+
+	{name: "find and lock", setUp: shard(1), call: keyed(OpFind, "a", KeyLock, nil), outcomes: []string{"shard[a:a8]"}},
+	{name: "insert the first", setUp: shard(0), call: keyed(OpInsert, "n", 0, fill('n', 9)), waiter: keyed(OpFind, "n", KeyWait, nil),
+		outcomes: []string{"shard[]", "woke(n9) shard[n:n9]"}},
+	{name: "insert as the shard grows", setUp: shard(6), call: keyed(OpInsert, "n", 0, fill('n', 9)),
+		outcomes: []string{"shard[a:a8 b:b8 c:c8 d:d8 e:e8 f:f8]", "shard[a:a8 b:b8 c:c8 d:d8 e:e8 f:f8 n:n9]"}},
+	{name: "insert large over small", setUp: shard(1), call: keyed(OpInsert, "a", 0, fill('n', large)), outcomes: []string{"shard[a:a8]", "shard[a:n5000]"}},
+	{name: "end a key's update in place", setUp: asVictim(then(shard(0), keyed(OpInsert, "a", 0, fill('a', 47))), keyed(OpFind, "a", KeyLock, nil)),
+		call: keyed(OpInsert, "a", KeyUnlock, fill('n', 48)), waiter: keyed(OpInsert, "a", KeyIfAbsent, nil),
+		outcomes: []string{"woke(a47) shard[a:a47]", "woke(n48) shard[a:n48]"}},
+	{name: "remove", setUp: shard(2), call: keyed(OpRemove, "a", KeyWantOld, nil), outcomes: []string{"shard[a:a8 b:b8]", "shard[b:b8]"}},
+	{name: "remove the last of many", setUp: shrunk, call: keyed(OpRemove, "a", 0, nil), outcomes: []string{"shard[a:a8]", "shard[]"}},
+	{name: "unlock a key", setUp: asVictim(shard(1), keyed(OpFind, "a", KeyLock, nil)), call: keyed(OpUnlockKey, "a", 0, nil),
+		waiter: keyed(OpRemove, "a", 0, nil), outcomes: []string{"woke(-) shard[]"}},
+	{name: "find many", setUp: shard(1), call: pieces(OpFindMany, []byte("a"), []byte("n")), outcomes: []string{"shard[a:a8]"}},
+	{name: "insert many", setUp: shard(1), call: pieces(OpInsertMany, []byte("n"), fill('n', 9), []byte("a"), fill('m', 7)),
+		outcomes: []string{"shard[a:a8]", "shard[a:a8 n:n9]", "shard[a:m7 n:n9]"}},
+	{name: "scan", setUp: shard(1), call: Call{Op: OpScan}, outcomes: []string{"shard[a:a8]"}},
+	{name: "clear", setUp: shard(2), call: Call{Op: OpClear}, outcomes: []string{"shard[a:a8 b:b8]", "shard[a:a8]", "shard[]"}},
+	{name: "count pairs", setUp: shard(1), call: Call{Op: OpCountPairs}, outcomes: []string{"shard[a:a8]"}},
+	{name: "free a shard", setUp: shard(2), call: Call{Op: OpFree}, outcomes: []string{"shard[a:a8 b:b8]", ""}},
+}
+
+func empty(kind Kind, limit uint64) func(*world) ID {
+	return func(w *world) ID { return w.create(Spec{Kind: kind, Wait: config.IdleWait}, limit) }
+}
+
+func (w *world) perform(owner Owner, id ID, calls []Call) ID {
+	for _, c := range calls {
+		c.Object = id
+		require.NoError(w.rig.t, w.tryAs(owner, c).err)
+	}
+	return id
+}
+
+// then adds calls by the survivor to a set-up.
+func then(setUp func(*world) ID, calls ...Call) func(*world) ID {
+	return func(w *world) ID { return w.perform(w.self, setUp(w), calls) }
+}
+
+func asVictim(setUp func(*world) ID, calls ...Call) func(*world) ID {
+	return func(w *world) ID { return w.perform(w.victim, setUp(w), calls) }
+}
+
+// afterDeath adds calls by a third process, which then dies.
+func afterDeath(setUp func(*world) ID, calls ...Call) func(*world) ID {
+	return func(w *world) ID {
+		third := w.admit()
+		defer w.reap(third)
+		return w.perform(third, setUp(w), calls)
+	}
+}
+
+func dispatchOf(end uint64) Call { return Call{Op: OpDispatch, A: end, B: ID{7, 7}.Word(), C: 5} }
+func leaveOf(end uint64) Call    { return Call{Op: OpLeave, A: end} }
+
+func pipe(calls ...Call) func(*world) ID {
+	return then(func(w *world) ID {
+		back := channel(0, 0)(w)
+		return w.must(Call{A: Spec{Kind: KindPipe, Wait: config.IdleWait}.Word(), C: back.Word()}).id
+	}, calls...)
+}
+
+// handedOver is a pipe with an end that only the victim holds.
+func handedOver(end uint64) func(*world) ID {
+	return then(asVictim(pipe(), Call{Op: OpJoin, A: end}), leaveOf(end))
+}
+
+func counter(count uint64) func(*world) ID {
+	return func(w *world) ID {
+		return w.must(Call{A: Spec{Kind: KindCounter, Wait: config.IdleWait}.Word(), B: NoBound, C: count}).id
+	}
+}
+
+func enlisted(setUp func(*world) ID, waiters int) func(*world) ID {
+	return then(setUp, slices.Repeat([]Call{{Op: OpEnlist}}, waiters)...)
+}
+
+// notifiedVictim is a condition where the survivor waits behind the victim.
+var notifiedVictim = then(enlisted(held(OpEnlist, empty(KindCondition, 0)), 1), Call{Op: OpNotify, A: 1})
+
+func arrived(parties uint64, waits int) func(*world) ID {
+	return then(empty(KindBarrier, parties), slices.Repeat([]Call{{Op: OpArrive}}, waits)...)
+}
+
+// shard holds keys lettered from a. Its seed is fixed, so that every trial takes
+// the same steps.
+func shard(keys int) func(*world) ID {
+	return func(w *world) ID {
+		id := w.shard(1)
+		for _, key := range []byte("abcdefg")[:keys] {
+			w.perform(w.self, id, []Call{keyed(OpInsert, string(key), 0, fill(key, 8))})
+		}
+		return id
+	}
+}
+
+// shrunk is a shard that has grown, and has one key left.
+func shrunk(w *world) ID {
+	id := shard(7)(w)
+	for _, key := range "bcdefg" {
+		w.perform(w.self, id, []Call{keyed(OpRemove, string(key), 0, nil)})
+	}
+	return id
+}
+
+func describeDebts(w *world, id ID) (facts []string) {
+	if lost := w.must(on(OpWriteOff, id)).n; lost != 0 {
+		facts = append(facts, fmt.Sprint("lost:", lost))
+	}
+	owed := 0
+	for w.poll(on(OpTaskDone, id)).err == nil {
+		owed++
+	}
+	require.Zero(w.rig.t, w.get(objectAt(uint64(id.Index)).at(channelOwed)))
+	if owed != 0 {
+		facts = append(facts, fmt.Sprint("owed:", owed))
+	}
+	return facts
+}
+
+func describePipe(w *world, id ID) string {
+	var facts []string
+	for limbo := range w.rig.agent.Limbos(context.Background()) {
+		require.Equal(w.rig.t, []Carrier{{5, ID{7, 7}}}, limbo.Carriers)
+		facts = append(facts, fmt.Sprint("limbo:", limbo.Copies))
+	}
+	return bracket("pipe", append(facts, describeChannel(w, id)))
+}
+
+func describeCounter(w *world, id ID) string {
+	return fmt.Sprintf("counter[%d]", w.must(on(OpCount, id)).n)
+}
+
+// tickets returns those of the survivor's waits, and requires that the victim has none.
+func (w *world) tickets(id ID) (tickets []uint64) {
+	for e := range w.ledger(objectAt(uint64(id.Index))).all() {
+		require.EqualValues(w.rig.t, w.self, w.get(e.owner()))
+		if ticket := w.get(e.first()); ticket != 0 {
+			tickets = append(tickets, ticket)
+		}
+	}
+	slices.Sort(tickets)
+	return tickets
+}
+
+func describeCondition(w *world, id ID) string {
+	var facts []string
+	for _, ticket := range w.tickets(id) {
+		facts = append(facts, []string{"waiting", "called"}[w.must(Call{Op: OpDelist, Object: id, A: ticket}).n])
+	}
+	return bracket("condition", facts)
+}
+
+func describeBarrier(w *world, id ID) string {
+	state := w.must(on(OpBarrierState, id))
+	facts := []string{fmt.Sprint(state.n)}
+	if state.m != 0 {
+		facts[0] = "broken"
+	}
+	for _, ticket := range w.tickets(id) {
+		if res := w.attempt(Call{Op: OpDepart, Object: id, A: ticket}); res.err == nil {
+			facts = append(facts, []string{"failed", "passed"}[res.n])
+		}
+	}
+	return bracket("barrier", facts)
+}
+
+func describeArray(w *world, id ID) string {
+	data := w.must(Call{Op: OpReadAt, Object: id, B: w.must(on(OpDescribe, id)).n, C: 1}).out
+	for i, b := range data {
+		data[i] = max(b, '.')
+	}
+	return "array[" + string(data) + "]"
+}
+
+func describeShard(w *world, id ID) string {
+	var facts []string
+	for key, value := range w.scanAll(id, func() {}) {
+		find := keyed(OpFind, key, KeyLock, nil)
+		find.Object = id
+		require.Equal(w.rig.t, value, string(w.must(find).out))
+		facts = append(facts, key+":"+label([]byte(value)))
+	}
+	require.EqualValues(w.rig.t, len(facts), w.must(on(OpCountPairs, id)).n)
+	slices.Sort(facts)
+	return bracket("shard", facts)
+}

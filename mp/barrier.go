@@ -60,6 +60,10 @@ func NewBarrier(ctx context.Context, parties int, opts ...Option) (*Barrier, err
 	if b.h, err = o.session.Create(ctx, plan); err != nil {
 		return nil, wrap("NewBarrier", err)
 	}
+	if err = session.Do(ctx, b.h, shm.OpJoin); err != nil {
+		_ = b.Free()
+		return nil, wrap("NewBarrier", err)
+	}
 	return b, nil
 }
 

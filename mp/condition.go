@@ -15,8 +15,8 @@ import (
 
 // A Condition lets the holder of a lock wait until another process says that what
 // the lock guards has changed. Waiters are notified oldest first, and never wake
-// unasked. A notification that goes to a process which then dies without waking
-// passes to the next waiter.
+// unasked. A notification that goes to a process which dies before it has the
+// lock again passes to the next waiter.
 type Condition struct {
 	h    codec.Handle
 	lock atomic.Pointer[Lock]
@@ -102,22 +102,30 @@ func (c *Condition) Wait(ctx context.Context) error {
 
 func (c *Condition) wait(ctx context.Context, lock session.Handle) error {
 	always := context.WithoutCancel(ctx)
+	expired := func(err error) bool { return ctx.Err() != nil && errors.Is(err, ctx.Err()) }
 	ticket, _, err := session.Ask(ctx, c.h, shm.OpEnlist, 0, 0)
 	if err != nil {
+		if !expired(err) {
+			_ = session.Do(always, lock, shm.OpUnlock)
+		}
 		return err
 	}
-	unlockErr := session.Do(always, lock, shm.OpUnlock)
-	if unlockErr == nil {
+	if err = session.Do(always, lock, shm.OpUnlock); err == nil {
 		err = c.awaitCall(ctx, ticket, lock)
 	}
+	if err == nil {
+		// The ticket is kept until the lock is held, so that a death before then
+		// passes the notification on.
+		err = session.Do(always, lock, shm.OpLock)
+		_, _, _ = session.Ask(always, c.h, shm.OpDelist, ticket, 0)
+		return err
+	}
 	notified, _, delistErr := session.Ask(always, c.h, shm.OpDelist, ticket, 0)
-	if failure := cmp.Or(unlockErr, delistErr); failure != nil {
-		return failure
+	if delistErr != nil || !expired(err) {
+		return cmp.Or(delistErr, err)
 	}
 	if notified != 0 {
 		err = nil
-	} else if ctx.Err() == nil || !errors.Is(err, ctx.Err()) {
-		return err
 	}
 	return cmp.Or(session.Do(always, lock, shm.OpLock), err)
 }
@@ -137,7 +145,7 @@ func (c *Condition) awaitCall(ctx context.Context, ticket uint64, lock session.H
 }
 
 // WaitFor calls Wait until ready returns true or an error. It calls ready with the
-// lock held.
+// lock held, and still holds it when ready fails.
 func (c *Condition) WaitFor(ctx context.Context, ready func() (bool, error)) error {
 	for {
 		if ok, err := ready(); ok || err != nil {

@@ -1,7 +1,6 @@
 package mp
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -20,7 +19,8 @@ import (
 // by one that has received it, and also while a message with it is on its way.
 // Once every holder has closed it or ended, the other end reads what was sent and
 // then [io.EOF]. So close your own copy of an end that you have handed to a child.
-// The pipe is freed when both of its ends are gone.
+// A process has one hold however often it has received the end, so closing any of
+// its copies closes them all. The pipe is freed when both of its ends are gone.
 type Conn[T any] struct {
 	h       codec.Handle
 	_       [0]*T
@@ -82,15 +82,20 @@ var (
 	errPeerGone  = fmt.Errorf("the other end is %w: %w", ErrClosed, io.ErrClosedPipe)
 )
 
+// held returns this process's hold, which may be closed, or nil.
+func (c *Conn[T]) held() *hold {
+	if c.hold.Load() == nil {
+		c.hold.CompareAndSwap(nil, holds.find(c.h))
+	}
+	return c.hold.Load()
+}
+
 // open returns this process's hold, and the channel for one direction.
 func (c *Conn[T]) open(sending bool) (*hold, session.Handle, error) {
-	h := c.hold.Load()
-	if h == nil {
-		if h = holds.find(c.h); h != nil {
-			c.hold.Store(h)
-		}
-	}
+	h := c.held()
 	switch {
+	case c.h == session.Handle{}:
+		return nil, c.h, errors.New("the handle is a zero value; make the ends with Pipe")
 	case h == nil || h.open.Err() != nil:
 		return nil, session.Handle{}, errEndClosed
 	case sending == (c.h.Part == 0):
@@ -152,17 +157,15 @@ func (c *Conn[T]) receive(ctx context.Context, call string, noWait bool) (v T, e
 // All yields values until [io.EOF]. Any other error is yielded once and ends the
 // sequence.
 func (c *Conn[T]) All(ctx context.Context) iter.Seq2[T, error] {
-	return untilEnd(ctx, c.Recv, func(err error) bool { return errors.Is(err, io.EOF) })
+	return untilEnd(ctx, c.Recv, func(err error) bool {
+		return err == io.EOF //nolint:errorlint // an unmarshaler's error may wrap it
+	})
 }
 
 // Close drops this process's hold on the end, and ends its calls on it with
 // [ErrClosed]. Other holders are not affected. Closing it again does nothing.
 func (c *Conn[T]) Close() error {
-	h := cmp.Or(c.hold.Load(), holds.find(c.h))
-	if h == nil {
-		return nil
-	}
-	c.hold.Store(h)
+	h := c.held()
 	abandoned, err := holds.drop(c.h, h)
 	if abandoned {
 		err = c.destroy(h.back)

@@ -67,7 +67,12 @@ func look(object Waitable) error {
 	return o.Do(context.Background())
 }
 
+// awaitAny returns the index of an object that was ready, or -1 for an end that
+// was closed, which stays ready.
 func awaitAny(ctx context.Context, objects []Waitable) (int, error) {
+	// Closing this process's copy of a pipe's end may leave the pipe as it was.
+	open, cancel := context.WithCancel(ctx)
+	defer cancel()
 	var ops session.Select
 	for i, object := range objects {
 		o, err := object.readiness()
@@ -76,8 +81,14 @@ func awaitAny(ctx context.Context, objects []Waitable) (int, error) {
 		}
 		defer o.End()
 		ops.Add(o)
+		if end, ok := object.(interface{ held() *hold }); ok {
+			defer context.AfterFunc(end.held().open, cancel)()
+		}
 	}
-	i, err := ops.Do(ctx)
+	i, err := ops.Do(open)
+	if errors.Is(err, context.Canceled) && ctx.Err() == nil {
+		return -1, nil
+	}
 	return i, ignoreClosed(err)
 }
 

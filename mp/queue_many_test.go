@@ -1,0 +1,113 @@
+package mp_test
+
+import (
+	"context"
+	"errors"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"dragonmp.example/internal/testenv"
+	"dragonmp.example/mp"
+	"dragonmp.example/worker"
+)
+
+// A lenQueue is a queue of either kind.
+type lenQueue interface {
+	TryPut(int) error
+	TryGet() (int, error)
+	Len() (int, error)
+}
+
+type lenReport struct {
+	Full    bool
+	Lengths []int
+	Values  []int
+}
+
+var (
+	lenDrain = worker.Register("lenDrain", func(_ context.Context, handle any) (r lenReport, _ error) {
+		q := handle.(lenQueue)
+		r.Full = errors.Is(q.TryPut(-1), mp.ErrFull)
+		for n := must(q.Len()); n > 0; n = must(q.Len()) {
+			r.Lengths, r.Values = append(r.Lengths, n), append(r.Values, must(q.TryGet()))
+		}
+		return r, nil
+	})
+	manyPut = worker.Register("manyPut", func(ctx context.Context, q *mp.Queue[int]) (int, error) {
+		return q.PutMany(ctx, []int{3, 4, 5})
+	})
+)
+
+func TestLenFollowsPutsAndGetsInEveryProcess(t *testing.T) {
+	for _, q := range []lenQueue{newQueue[int](t, mp.Capacity(3)), joinableQueue(t, mp.Capacity(3))} {
+		for i := range 3 {
+			assert.Equal(t, i, must(q.Len()))
+			require.NoError(t, q.TryPut(i))
+		}
+		assert.Equal(t, lenReport{true, []int{3, 2, 1}, []int{0, 1, 2}}, run(t, lenDrain, any(q)))
+		assert.Zero(t, must(q.Len()))
+	}
+}
+
+func TestMessagesOfAnEndedChildFollowItsParents(t *testing.T) {
+	q := newQueue[int](t)
+	must(q.PutMany(testenv.Context(t), []int{1, 2}))
+	assert.Equal(t, 3, run(t, manyPut, q))
+	assert.Equal(t, 5, must(q.Len()))
+	assert.Equal(t, []int{1, 2, 3, 4, 5}, drain(t, q))
+}
+
+func TestTimedGetAndPutDoNotReturnEarly(t *testing.T) {
+	q := newQueue[int](t, mp.Capacity(1))
+	assertTakesItsTime(t, func(ctx context.Context) error { return errorOf(q.Get(ctx)) })
+	assertTakesItsTime(t, func(ctx context.Context) error { return errorOf(q.GetMany(ctx, 2)) })
+	put(t, q, 1)
+	assertTakesItsTime(t, func(ctx context.Context) error { return q.Put(ctx, 2) })
+}
+
+func TestPutManyAndGetManyKeepOrder(t *testing.T) {
+	ctx := testenv.Context(t)
+	var want []string
+	var messages [][]byte
+	for i := range 300 {
+		data := pattern([]int{0, 10, 4090, 3000, 4100, 7, 70_000}[i%7], i)
+		messages, want = append(messages, data), append(want, digest(data))
+	}
+	for _, opts := range [][]mp.Option{nil, {mp.Capacity(2)}, {mp.WithReturnMode(mp.WhenReceived)}} {
+		q := newQueue[[]byte](t, opts...)
+		sending := background(func() error { return errorOf(q.PutMany(ctx, messages)) })
+		var got []string
+		for len(got) < len(want) {
+			batch := must(q.GetMany(ctx, 3))
+			require.Contains(t, []int{1, 2, 3}, len(batch))
+			for _, data := range batch {
+				got = append(got, digest(data))
+			}
+		}
+		assert.NoError(t, sending())
+		assert.Equal(t, want, got)
+		assert.ErrorContains(t, errorOf(q.GetMany(ctx, 0)), "positive")
+	}
+}
+
+func TestPutManySaysHowFarItGot(t *testing.T) {
+	ctx, q := testenv.Context(t), newQueue[int](t, mp.Capacity(2))
+	var sent int
+	sending := background(func() (err error) { sent, err = q.PutMany(ctx, []int{1, 2, 3}); return err })
+	testenv.Eventually(t, "the queue to fill", func() bool { return must(q.Len()) == 2 })
+	require.NoError(t, q.Close())
+	assert.ErrorIs(t, sending(), mp.ErrClosed)
+	assert.Equal(t, 2, sent)
+}
+
+func TestValueThatCannotBeEncodedTakesNoRoom(t *testing.T) {
+	ctx, q := testenv.Context(t), newQueue[any](t, mp.Capacity(2))
+	assert.ErrorContains(t, q.Put(ctx, make(chan int)), "chan")
+	sent, err := q.PutMany(ctx, []any{"a", func() {}, "b"})
+	assert.ErrorContains(t, err, "func")
+	assert.Equal(t, 1, sent)
+	require.NoError(t, q.TryPut("c"))
+	assert.Equal(t, []any{"a", "c"}, drain(t, q))
+}

@@ -5,9 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
+	"slices"
 	"strings"
 
 	"dragonmp.example/internal/session"
+	"dragonmp.example/internal/shm"
 )
 
 // A Node is one of the job's machines.
@@ -15,6 +17,7 @@ type Node struct {
 	Index  int // 0 is the node of the job's first process
 	Host   string
 	CPUs   int   // that the job may use there
+	Slots  int   // its share of the job's processes: from the host file or the scheduler, or else its CPUs
 	Memory int64 // in bytes, or the cgroup's limit if that is lower
 }
 
@@ -26,12 +29,15 @@ func Nodes(ctx context.Context) ([]Node, error) {
 	}
 	nodes := make([]Node, len(o.session.Nodes))
 	for i, n := range o.session.Nodes {
-		nodes[i] = Node{Index: i, Host: n.Host, CPUs: n.CPUs, Memory: n.Memory}
+		nodes[i] = Node{Index: i, Host: n.Host, CPUs: n.CPUs, Slots: n.Slots, Memory: n.Memory}
 	}
 	return nodes, nil
 }
 
 // OnNode places an object or a process on the node with the given index.
+//
+// Without such an option, an object is on its maker's node, and processes are spread
+// over the nodes in proportion to their slots.
 func OnNode(index int) Option {
 	return Option{"OnNode", forObject | forProcesses, func(o *options) error { return o.place(index) }}
 }
@@ -71,9 +77,38 @@ func (o *options) place(index int) error {
 	return nil
 }
 
+// processes spreads those that this process starts one by one.
+var processes session.Spread
+
 // placeProcess returns the launch of a process, on the node that it is to have.
 func (o *options) placeProcess() session.Launch {
 	l := o.launch
-	l.Node = o.node
+	memory := slices.IndexFunc(l.Handles, func(h session.Handle) bool { return h.Kind == session.KindSharedMemory })
+	switch {
+	case o.placed:
+		l.Node = o.node
+	case memory >= 0:
+		l.Node = int(l.Handles[memory].Node)
+	case l.Size > 0:
+		l.Node = o.ranks.Next(o.session)
+	default:
+		l.Node = processes.Next(o.session)
+	}
 	return l
+}
+
+// NearKey places an object or a process on the node that holds one key of a
+// dictionary, whether or not the key is there yet.
+func NearKey[K comparable, V any](d *Dict[K, V], key K) Option {
+	return Option{"NearKey", forObject | forProcesses, func(o *options) error {
+		if d == nil {
+			return errors.New("the handle is nil")
+		}
+		op := session.Begin(d.h, shm.OpFind)
+		defer op.End()
+		if err := d.aim(context.Background(), op, key, 0); err != nil {
+			return err
+		}
+		return o.place(int(op.Handle().Node))
+	}}
 }

@@ -48,6 +48,7 @@ type options struct {
 	timeout  time.Duration
 	shards   int
 	restarts int
+	ranks    session.Spread
 }
 
 // configure attaches to the job, and applies opts over its settings.
@@ -76,7 +77,7 @@ func configure(ctx context.Context, what scope, opts []Option) (*options, error)
 }
 
 func (o *options) blueprint(kind uint8, of shm.Kind) session.Blueprint {
-	b := session.Blueprint{Kind: kind, Node: o.node, Spec: shm.Spec{Kind: of, Wait: o.wait}, Limit: uint64(o.capacity)}
+	b := session.Blueprint{Kind: kind, Node: o.node, Spec: shm.Spec{Kind: of, Wait: o.wait, Return: o.returns}, Limit: uint64(o.capacity)}
 	if o.returns == config.WhenReceived && (of == shm.KindChannel || of == shm.KindPipe) {
 		b.Spec.Flags |= shm.Rendezvous
 	}
@@ -130,6 +131,10 @@ func WithWaitMode(mode WaitMode) Option {
 
 // A ReturnMode says how far a message gets before its send returns. On the
 // queue's own node, the send is the deposit, so only [WhenReceived] differs.
+//
+// From another node, [WhenBuffered] and [WhenImmediate] both return once the message
+// is in the sender's own node's memory, and keep the sender's order. A failure after
+// that is returned by a later send, or by [Queue.Flush].
 type ReturnMode int
 
 // The return modes.

@@ -56,6 +56,14 @@ func (q *Queue[T]) PutMany(ctx context.Context, values []T) (int, error) {
 	return n, wrap("Queue.PutMany", err)
 }
 
+// Flush waits until the messages that this process has put are in the queue, and
+// returns any failure to deliver one that no Put has reported. That matters only
+// for a queue on another node, under [WhenBuffered] or [WhenImmediate]. Close
+// flushes too, and so does the return of a process's or a task's function.
+func (q *Queue[T]) Flush(ctx context.Context) error {
+	return wrap("Queue.Flush", session.Flush(ctx, q.h))
+}
+
 // Get takes the oldest message, waiting for one if need be. Once the queue is
 // closed and drained, it returns [ErrClosed].
 func (q *Queue[T]) Get(ctx context.Context) (T, error) {

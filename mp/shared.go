@@ -108,5 +108,5 @@ func (s *Shared[T]) Free() error {
 	decoded.Lock()
 	delete(decoded.copies, s.key())
 	decoded.Unlock()
-	return wrap("Shared.Free", session.Free(s.h))
+	return wrap("Shared.Free", session.FreeWithCopies(s.h))
 }

@@ -16,7 +16,9 @@ import (
 
 // A SharedMemory is plain bytes that the processes of its node can use in place.
 // Nothing orders their reads and writes: use a [Lock], a [Barrier], a message or
-// package sync/atomic for that.
+// package sync/atomic for that. Other nodes reach it by copy, with ReadAt and WriteAt.
+//
+// A process that is started with one is placed on its node, unless told otherwise.
 type SharedMemory struct {
 	h codec.Handle
 
@@ -52,7 +54,7 @@ var mappings = struct {
 }{first: map[session.Handle]weak.Pointer[byte]{}}
 
 // Bytes returns the memory itself, aligned to a page. The slice stays valid for as
-// long as anything refers to it, even after Free.
+// long as anything refers to it, even after Free. On another node it is an error.
 func (m *SharedMemory) Bytes() ([]byte, error) {
 	size, err := m.Size()
 	if err != nil {
@@ -105,7 +107,7 @@ func (m *SharedMemory) ReadAt(p []byte, offset int64) (int, error) {
 		return 0, fmt.Errorf("mp: SharedMemory.ReadAt: the offset, %d, is negative", offset)
 	}
 	n := int(max(min(int64(size)-offset, int64(len(p))), 0))
-	if err := m.transfer(p[:n], offset, false); err != nil {
+	if err := m.transfer(size, p[:n], offset, false); err != nil {
 		return 0, wrap("SharedMemory.ReadAt", err)
 	}
 	if n < len(p) {
@@ -124,15 +126,18 @@ func (m *SharedMemory) WriteAt(p []byte, offset int64) (int, error) {
 	if offset < 0 || offset > int64(size-len(p)) {
 		return 0, fmt.Errorf("mp: SharedMemory.WriteAt: %d bytes at offset %d are out of range for a size of %d", len(p), offset, size)
 	}
-	if err := m.transfer(p, offset, true); err != nil {
+	if err := m.transfer(size, p, offset, true); err != nil {
 		return 0, wrap("SharedMemory.WriteAt", err)
 	}
 	return len(p), nil
 }
 
-func (m *SharedMemory) transfer(p []byte, offset int64, writing bool) error {
+func (m *SharedMemory) transfer(size int, p []byte, offset int64, writing bool) error {
 	if len(p) == 0 {
 		return nil
+	}
+	if s := session.Current(); !s.IsLocal(m.h) {
+		return s.CopySegment(m.h, size, p, offset, writing)
 	}
 	data, err := m.Bytes()
 	switch {

@@ -24,7 +24,9 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"strconv"
 
+	"dragonmp.example/internal/control"
 	"dragonmp.example/internal/session"
 	"dragonmp.example/internal/task"
 
@@ -86,8 +88,8 @@ type Info struct {
 	PID  int
 	Name string // empty in the job's first process
 
-	// Its place in an mp.Group or among a pool's workers, from 0, and how many
-	// places there are. A replacement has the rank of the process that it replaces.
+	// Its place in an mp.Group, among a pool's workers or among the copies of
+	// dragonrun -n, from 0, and how many places there are. A replacement has the rank of the process that it replaces.
 	// Any other process is rank 0 of 1.
 	Rank, Size int
 
@@ -99,7 +101,11 @@ type Info struct {
 // Self describes the calling process.
 func Self() Info {
 	info := Info{PID: os.Getpid(), Size: 1}
-	s := session.Current()
+	if size, err := strconv.Atoi(os.Getenv(control.EnvSize)); err == nil {
+		info.Rank, _ = strconv.Atoi(os.Getenv(control.EnvRank))
+		info.Size = size
+	}
+	s := session.Launched()
 	if s == nil {
 		info.Host, _ = os.Hostname()
 		return info
@@ -107,6 +113,8 @@ func Self() Info {
 	info.Node = int(s.Self.Node())
 	info.Host = s.Nodes[info.Node].Host
 	info.Name, info.ParentPID, info.ParentName = s.Assignment.Name, s.Assignment.ParentPID, s.Assignment.ParentName
-	info.Rank, info.Size = s.Assignment.Rank, max(s.Assignment.Size, 1)
+	if s.Assignment.Size > 0 {
+		info.Rank, info.Size = s.Assignment.Rank, s.Assignment.Size
+	}
 	return info
 }

@@ -4,9 +4,11 @@
 package agent
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"math/rand/v2"
 	"os"
 	"sync"
@@ -15,33 +17,55 @@ import (
 	"dragonmp.example/internal/config"
 	"dragonmp.example/internal/control"
 	"dragonmp.example/internal/host"
+	"dragonmp.example/internal/nursery"
+	"dragonmp.example/internal/remote"
 	"dragonmp.example/internal/shm"
 )
 
-type agent struct {
-	ctx    context.Context // ends with the job
-	end    context.CancelCauseFunc
-	node   *shm.Node
-	job    control.Welcome // the part that is the same for every process
-	stdout *sharedWriter
-	stderr *sharedWriter
+// Options describe a node.
+type Options struct {
+	Index  int
+	Job    uint32              // the same on every node, and not 0
+	Getenv func(string) string // for the settings
+	Host   string              // by default the machine's name
+	Slots  int                 // by default its CPUs
+
+	// The job's output, which gets whole lines. Write must not return before they
+	// have been printed.
+	Stdout, Stderr io.Writer
+
+	Programs Programs // nil if the job has no launcher to ask
+}
+
+// An Agent serves one node.
+type Agent struct {
+	ctx      context.Context // ends with the job
+	end      context.CancelCauseFunc
+	index    int
+	self     control.Node
+	node     *shm.Node
+	job      control.Welcome // the part that is the same for every process
+	remote   *remote.Client
+	programs Programs
+	stdout   io.Writer
+	stderr   io.Writer
 
 	listener *control.Listener
-	nursery  *nursery
+	nursery  *nursery.Nursery
 	segments segments
+	folder   spareFolder
 	watching sync.WaitGroup // a count of children not yet reported
 
 	mu       sync.Mutex
 	members  map[*member]struct{}
 	children map[shm.ID]*child // by record
 	tokens   map[string]*child
-
-	warnedOfFolder bool
+	families map[shm.Owner]map[*child]struct{} // those that end with each parent
 }
 
-// newAgent sets up the node from the settings in the environment.
-func newAgent() (*agent, error) {
-	settings, err := config.Load(os.Getenv)
+// New sets up a node. It accepts no process until [Agent.Serve].
+func New(o Options) (*Agent, error) {
+	settings, err := config.Load(o.Getenv)
 	if err != nil {
 		return nil, err
 	}
@@ -55,31 +79,33 @@ func newAgent() (*agent, error) {
 		}
 	}
 	name, _ := os.Hostname()
-	a := &agent{
-		job: control.Welcome{
-			Job:      rand.Uint32() | 1,
-			Settings: settings,
-			Nodes:    []control.Node{{Host: name, CPUs: host.CPUs(), Memory: memory.Total}},
-		},
+	cpus := host.CPUs()
+	a := &Agent{
+		index:    o.Index,
+		self:     control.Node{Host: cmp.Or(o.Host, name), CPUs: cpus, Memory: memory.Total, Slots: cmp.Or(o.Slots, cpus)},
+		job:      control.Welcome{Job: o.Job, Settings: settings, HasLauncher: o.Programs != nil},
+		programs: o.Programs,
 		members:  map[*member]struct{}{},
 		children: map[shm.ID]*child{},
 		tokens:   map[string]*child{},
+		families: map[shm.Owner]map[*child]struct{}{},
 	}
 	a.ctx, a.end = context.WithCancelCause(context.Background())
-	a.stdout, a.stderr = newSharedWriters(os.Stdout, os.Stderr)
+	a.stdout, a.stderr = newSharedWriters(o.Stdout, o.Stderr)
 	if err := a.open(); err != nil {
-		return nil, errors.Join(err, a.removeDir())
+		return nil, errors.Join(err, a.removeFiles())
 	}
-	a.nursery = newNursery()
+	a.nursery = nursery.Get()
 	return a, nil
 }
 
-func (a *agent) open() (err error) {
+func (a *Agent) open() (err error) {
 	if a.job.Address, a.job.Dir, err = newAddress(); err != nil {
 		return err
 	}
 	a.node, err = shm.Create(shm.Config{
-		CPUs:       a.job.Nodes[0].CPUs,
+		Index:      uint32(a.index),
+		CPUs:       a.self.CPUs,
 		UserBytes:  a.job.Settings.UserPool.Bytes,
 		InfraBytes: a.job.Settings.InfraPool.Bytes,
 		Dir:        a.job.Dir,
@@ -87,34 +113,48 @@ func (a *agent) open() (err error) {
 	if err != nil {
 		return err
 	}
-	names := shm.Call{Op: shm.OpCreate, A: shm.Spec{Kind: shm.KindShard, Flags: shm.Infra, Wait: a.job.Settings.InfraWait}.Word()}
-	if err := a.node.Do(a.ctx, &names); err != nil {
+	// As each node's first object, this has the same ID on all of them.
+	if a.job.Names, err = a.create(shm.KindShard, 0); err != nil {
 		return err
 	}
-	a.job.Names = names.Object
 	a.listener, err = control.Listen(a.job.Address)
 	return err
+}
+
+func (a *Agent) create(kind shm.Kind, limit int) (shm.ID, error) {
+	c := shm.Call{Op: shm.OpCreate, A: shm.Spec{Kind: kind, Flags: shm.Infra, Wait: a.job.Settings.InfraWait}.Word(), B: uint64(limit)}
+	err := a.node.Do(a.ctx, &c)
+	return c.Object, err
 }
 
 // uniqueName need not be secret: sockets are guarded by their peer's user.
 func uniqueName() string { return fmt.Sprintf("%016x", rand.Uint64()) }
 
-// serve runs the job that founder began, and returns why it ended.
-func (a *agent) serve(founder *control.Conn) error {
-	if m, err := a.greet(founder, true); err != nil {
-		a.end(err)
-	} else {
-		go a.attend(m)
-		go a.accept()
-		go a.monitor()
-		go a.keepHouse()
-	}
-	<-a.ctx.Done()
-	a.shutDown()
-	return context.Cause(a.ctx)
+// Describe returns the node's entry in the job's list of nodes.
+func (a *Agent) Describe() control.Node { return a.self }
+
+// Address is where the node's processes find the agent.
+func (a *Agent) Address() string { return a.job.Address }
+
+// Done is closed when the agent has given up, or has been closed.
+func (a *Agent) Done() <-chan struct{} { return a.ctx.Done() }
+
+// Err says why Done was closed. It is [ErrCritical] for a lack of memory.
+func (a *Agent) Err() error { return context.Cause(a.ctx) }
+
+// Serve begins to accept processes, in a job of the given nodes.
+func (a *Agent) Serve(nodes []control.Node) {
+	a.job.Nodes = nodes
+	a.serve()
 }
 
-func (a *agent) accept() {
+func (a *Agent) serve() {
+	go a.accept()
+	go a.monitor()
+	go a.keepHouse()
+}
+
+func (a *Agent) accept() {
 	for {
 		conn, err := a.listener.Accept()
 		if errors.Is(err, os.ErrClosed) {
@@ -132,9 +172,12 @@ func (a *agent) accept() {
 	}
 }
 
-// shutDown leaves no process and no file, and then flushes the last output,
-// which can take as long as its reader likes.
-func (a *agent) shutDown() {
+var errJobEnded = errors.New("the job has ended")
+
+// Close leaves no descendant and no file, and then flushes the last output, which
+// can take as long as its reader likes.
+func (a *Agent) Close() {
+	a.end(errJobEnded)
 	_ = a.listener.Close()
 	a.mu.Lock()
 	for m := range a.members {
@@ -143,23 +186,21 @@ func (a *agent) shutDown() {
 		}
 	}
 	a.mu.Unlock()
-	a.nursery.close()
+	a.nursery.Close()
 	a.node.Doom(shm.AgentGone)
-	if err := a.removeDir(); err != nil {
-		a.warn("%v", err)
+	if err := a.removeFiles(); err != nil {
+		a.Warn("%v", err)
 	}
 	a.watching.Wait()
 }
 
-func (a *agent) removeDir() error {
-	if a.job.Dir == "" {
-		return nil
-	}
-	return os.RemoveAll(a.job.Dir)
+func (a *Agent) removeFiles() error {
+	// RemoveAll does nothing for an empty name.
+	return errors.Join(os.RemoveAll(a.job.Dir), a.folder.remove())
 }
 
-// warn prints a line, but waits only briefly for an output that no one is reading.
-func (a *agent) warn(format string, args ...any) {
+// Warn prints a line, but waits only briefly for an output that no one is reading.
+func (a *Agent) Warn(format string, args ...any) {
 	printed := make(chan struct{})
 	go func() {
 		defer close(printed)
@@ -172,12 +213,7 @@ func (a *agent) warn(format string, args ...any) {
 }
 
 // do performs one operation on the agent's own behalf.
-func (a *agent) do(c shm.Call) error {
+func (a *Agent) do(c shm.Call) error {
 	defer a.node.Reset(&c)
 	return a.node.Do(a.ctx, &c)
-}
-
-// callNode performs one operation that takes no block, on any node, for a process.
-func (a *agent) callNode(owner shm.Owner, _ uint32, c *shm.Call) error {
-	return a.node.DoFor(a.ctx, owner, c)
 }

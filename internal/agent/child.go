@@ -1,24 +1,21 @@
 package agent
 
 import (
-	"errors"
-	"fmt"
 	"os"
-	"slices"
-	"strings"
 	"syscall"
 	"time"
 
 	"dragonmp.example/internal/control"
 	"dragonmp.example/internal/host"
+	"dragonmp.example/internal/nursery"
 	"dragonmp.example/internal/shm"
 )
 
 // A child is a process that the agent started. It leads a process group.
 type child struct {
 	request   *control.Start
-	parent    *member
-	process   *process
+	parent    shm.Owner
+	process   *nursery.Process
 	pid       int
 	output    *output
 	oomKills  int64         // on the node, when it started
@@ -30,7 +27,7 @@ type child struct {
 	token    string
 	lifeline *os.File
 
-	// These are guarded by agent.mu.
+	// These are guarded by Agent.mu.
 	lifelineEnd *os.File // until it attaches
 	self        *member  // the one that gave its token
 	members     []*member
@@ -41,117 +38,14 @@ type child struct {
 
 func (c *child) record() shm.ID { return c.request.Assignment.Record }
 
-// start launches a process for parent, and answers in the process's record.
-func (a *agent) start(parent *member, request *control.Start) {
-	c := &child{request: request, parent: parent, announced: make(chan struct{}), reported: make(chan struct{})}
-	a.mu.Lock()
-	err := a.launch(c)
-	if err == nil {
-		a.children[c.record()] = c
-		if !request.Detached {
-			parent.children[c] = struct{}{}
-		}
-		a.watching.Add(1)
-	}
-	a.mu.Unlock()
-	if err == nil {
-		go a.watch(c)
-		return
-	}
-	exit := control.Exit{StartError: err.Error()}
-	if errno, ok := errors.AsType[syscall.Errno](err); ok {
-		exit.StartErrno = int(errno)
-		exit.StartError += adviceFor(errno)
-	}
-	go a.report(c, exit)
-}
-
-func adviceFor(errno syscall.Errno) string {
-	switch errno {
-	case syscall.EMFILE, syscall.ENFILE:
-		return "; raise ulimit -n, or run fewer processes at once"
-	case syscall.EAGAIN:
-		return "; raise ulimit -u or the cgroup's pids.max, or run fewer processes at once"
-	}
-	return ""
-}
-
-// launch is called with a.mu held, so that the child cannot attach before it is
-// in the tables.
-func (a *agent) launch(c *child) (err error) {
-	if a.ctx.Err() != nil {
-		return errors.New("the job has ended")
-	}
-	request := c.request
-	dir, err := a.folderFor(request)
-	if err != nil {
-		return err
-	}
-	env := append(slices.DeleteFunc(request.Env, isOurs), control.EnvAddress+"="+a.job.Address)
-	if request.Assignment.Function != "" {
-		if c.owner, err = a.node.Admit(); err != nil {
-			return err
-		}
-		if c.lifelineEnd, c.lifeline, err = os.Pipe(); err != nil {
-			return err
-		}
-		c.token = uniqueName()
-		env = append(env, control.EnvToken+"="+c.token)
-	}
-	if c.output, err = newOutput(); err != nil {
-		return err
-	}
-	defer c.output.closeChildEnds()
-	path, shown := request.Path, request.Path
-	if path == "" {
-		path, shown = programOf(c.parent.pid, request.OwnPath), request.OwnPath
-	}
-	attr := &syscall.ProcAttr{Dir: dir, Env: env, Files: c.output.childEnds(), Sys: &syscall.SysProcAttr{Setpgid: true}}
-	if c.lifeline != nil {
-		wakeWithoutParent(attr.Sys) // so that it lives to kill its whole group
-	} else {
-		DieWithParent(attr.Sys)
-	}
-	if c.process, err = a.nursery.start(path, request.Args, attr, request.CPUs); err != nil {
-		c.output.abandon()
-		return fmt.Errorf("%s: %w", shown, err)
-	}
-	c.pid, request.Env = c.process.pid, nil
-	if c.token != "" {
-		a.tokens[c.token] = c
-	}
-	return nil
-}
-
-func isOurs(variable string) bool {
-	name, _, _ := strings.Cut(variable, "=")
-	return name == control.EnvAddress || name == control.EnvToken || name == control.EnvRole
-}
-
-// folderFor returns where a child starts.
-func (a *agent) folderFor(request *control.Start) (string, error) {
-	info, err := os.Stat(request.Dir)
-	if err == nil && !info.IsDir() {
-		err = &os.PathError{Op: "chdir", Path: request.Dir, Err: syscall.ENOTDIR}
-	}
-	if err == nil || request.DirChosen {
-		return request.Dir, err
-	}
-	if !a.warnedOfFolder {
-		a.warnedOfFolder = true
-		go a.warn("%s lacks the working folder (%v), so its processes start in %s", a.job.Nodes[0].Host, err, os.TempDir())
-	}
-	return os.TempDir(), nil
-}
-
 // watch follows a child from its start to the report of its end. By then its
 // output is out, its children have ended, and its locks and memory are free.
-func (a *agent) watch(c *child) {
+func (a *Agent) watch(c *child) {
 	defer a.watching.Done()
 	a.forwardOutput(c)
 	go a.announce(c)
 
-	status := <-c.process.ended
+	status := <-c.process.Ended
 	diedAt := shm.Now()
 	a.mu.Lock()
 	c.ended = true
@@ -177,7 +71,7 @@ func (a *agent) watch(c *child) {
 
 // announce tells the parent that a child has started. It can wait for a latch, so
 // it must not hold up the burial of a child that dies at once.
-func (a *agent) announce(c *child) {
+func (a *Agent) announce(c *child) {
 	defer close(c.announced)
 	for _, barrier := range c.request.Barriers {
 		_ = a.callNode(c.owner, barrier.Node, &shm.Call{Op: shm.OpJoin, Object: shm.ID{Index: barrier.ID, Gen: barrier.Gen}})
@@ -188,7 +82,7 @@ func (a *agent) announce(c *child) {
 	c.oomKills = host.OOMKills()
 }
 
-func (a *agent) signal(request *control.Signal) {
+func (a *Agent) signal(request *control.Signal) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	for _, record := range request.Records {
@@ -199,19 +93,19 @@ func (a *agent) signal(request *control.Signal) {
 		switch request.Action {
 		case control.Kill:
 			c.killed = true
-			a.nursery.kill(c.process)
+			a.nursery.Kill(c.process)
 		case control.Terminate:
 			a.terminate(c)
 		case control.Nudge:
 			c.tell(control.LifelineNudge)
 		case control.Raise:
 			c.killed = c.killed || request.Number == syscall.SIGKILL
-			a.nursery.signal(c.process, request.Number, false)
+			a.nursery.Signal(c.process, request.Number, false)
 		}
 	}
 }
 
-func (a *agent) terminate(c *child) {
+func (a *Agent) terminate(c *child) {
 	if c.graceTimer != nil {
 		return
 	}
@@ -221,7 +115,7 @@ func (a *agent) terminate(c *child) {
 	if c.lifeline != nil {
 		c.tell(control.LifelineTerminate)
 	} else {
-		a.nursery.signal(c.process, syscall.SIGTERM, true)
+		a.nursery.Signal(c.process, syscall.SIGTERM, true)
 	}
 }
 

@@ -19,7 +19,7 @@ const (
 )
 
 // keepHouse does what no process can be relied on to do, until the job ends.
-func (a *agent) keepHouse() {
+func (a *Agent) keepHouse() {
 	ticker := time.NewTicker(houseInterval)
 	defer ticker.Stop()
 	var suspects map[pipeEnd]int
@@ -44,7 +44,7 @@ type pipeEnd struct {
 
 // giveUpLostEnds closes the pipe ends whose only copies were in messages that are
 // gone: taken by a process that then died, or freed with their queue.
-func (a *agent) giveUpLostEnds(before map[pipeEnd]int) (suspects map[pipeEnd]int) {
+func (a *Agent) giveUpLostEnds(before map[pipeEnd]int) (suspects map[pipeEnd]int) {
 	for limbo := range a.node.Limbos(a.ctx) {
 		if slices.ContainsFunc(limbo.Carriers, a.mayStillCarry) {
 			continue
@@ -62,7 +62,7 @@ func (a *agent) giveUpLostEnds(before map[pipeEnd]int) (suspects map[pipeEnd]int
 	return suspects
 }
 
-func (a *agent) mayStillCarry(carrier shm.Carrier) bool {
+func (a *Agent) mayStillCarry(carrier shm.Carrier) bool {
 	c := shm.Call{Op: shm.OpDescribe, Object: carrier.ID}
 	err := a.callNode(a.node.Self(), carrier.Node, &c)
 	if err == nil && (c.Described().Kind == shm.KindChannel || c.Described().Kind == shm.KindPipe) {

@@ -3,6 +3,7 @@ package agent
 import (
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"os"
 	"os/signal"
 	"strconv"
@@ -89,7 +90,7 @@ func RunIfAsked() {
 	}
 	// Not os.Exit, whose hooks belong to the program.
 	switch err := run(); {
-	case errors.Is(err, errCritical):
+	case errors.Is(err, ErrCritical):
 		syscall.Exit(exitCritical)
 	case errors.Is(err, errFounderGone):
 	case err != nil:
@@ -99,9 +100,21 @@ func RunIfAsked() {
 	syscall.Exit(0)
 }
 
+// Prepare makes this process fit to be an agent, with no inherited descriptor but
+// the standard three.
+func Prepare(name string) { prepare(name, syscall.Stderr) }
+
+func prepare(name string, lastKept int) {
+	SetProcessName(name)
+	closeInherited(lastKept)
+	// A scheduler signals every process of a job, and the first process needs the
+	// agent while it winds down. Catching, unlike ignoring, is not inherited.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGPIPE)
+}
+
+// run serves a job of one node, and returns why it ended.
 func run() error {
-	SetProcessName("dragonmp-agent")
-	closeInherited()
+	prepare("dragonmp-agent", founderFD)
 	if err := unix.SetNonblock(founderFD, true); err != nil {
 		return fmt.Errorf("%s is for dragonmp's own use; unset it: %w", control.EnvRole, err)
 	}
@@ -110,26 +123,31 @@ func run() error {
 	if err != nil {
 		return err
 	}
-	// A scheduler signals every process of a job, and the first process needs the
-	// agent while it winds down. Catching, unlike ignoring, is not inherited.
-	signal.Notify(make(chan os.Signal, 1), syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGPIPE)
-
-	a, err := newAgent()
+	a, err := New(Options{Job: rand.Uint32() | 1, Getenv: os.Getenv, Stdout: os.Stdout, Stderr: os.Stderr})
 	if err != nil {
 		_, _, _ = control.Receive[control.Hello](founder)
 		return control.Send(founder, control.Welcome{Refusal: err.Error()})
 	}
+	defer a.Close()
 	_ = os.Chdir("/") // so as not to keep the founder's folder busy
-	return a.serve(founder)
+	a.job.Nodes = []control.Node{a.self}
+	m, err := a.greet(founder, true)
+	if err != nil {
+		return err
+	}
+	go a.attend(m)
+	a.serve()
+	<-a.Done()
+	return a.Err()
 }
 
-// closeInherited closes what the founder itself inherited and did not mark
+// closeInherited closes what this process inherited and is not marked
 // close-on-exec, so that no child gets it.
-func closeInherited() {
+func closeInherited(lastKept int) {
 	entries, _ := os.ReadDir("/dev/fd")
 	for _, entry := range entries {
 		fd, err := strconv.Atoi(entry.Name())
-		if err != nil || fd <= founderFD {
+		if err != nil || fd <= lastKept {
 			continue
 		}
 		if flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFD, 0); err == nil && flags&unix.FD_CLOEXEC == 0 {

@@ -29,13 +29,11 @@ type member struct {
 	markDead func()
 	buried   chan struct{}
 	activity shm.Activity // set before buried is closed
-
-	children map[*child]struct{} // guarded by agent.mu
 }
 
 // greet performs the handshake. If it fails, it closes conn.
-func (a *agent) greet(conn *control.Conn, founder bool) (*member, error) {
-	m := &member{conn: conn, founder: founder, dead: make(chan struct{}), buried: make(chan struct{}), children: map[*child]struct{}{}}
+func (a *Agent) greet(conn *control.Conn, founder bool) (*member, error) {
+	m := &member{conn: conn, founder: founder, dead: make(chan struct{}), buried: make(chan struct{})}
 	m.markDead = sync.OnceFunc(func() { close(m.dead) })
 	hello, fds, err := control.Receive[control.Hello](conn)
 	control.CloseAll(fds)
@@ -62,11 +60,11 @@ func (a *agent) greet(conn *control.Conn, founder bool) (*member, error) {
 }
 
 // admit gives m its identity, and returns its lifeline if it has a token.
-func (a *agent) admit(m *member, token string) (lifeline *os.File, err error) {
+func (a *Agent) admit(m *member, token string) (lifeline *os.File, err error) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if a.ctx.Err() != nil {
-		return nil, errors.New("the job has ended")
+		return nil, errJobEnded
 	}
 	if token != "" {
 		if m.child = a.tokens[token]; m.child == nil {
@@ -91,7 +89,7 @@ func (a *agent) admit(m *member, token string) (lifeline *os.File, err error) {
 	return lifeline, nil
 }
 
-func (a *agent) childWithGroupOf(pid int) *child {
+func (a *Agent) childWithGroupOf(pid int) *child {
 	group, err := unix.Getpgid(pid)
 	if err != nil {
 		return nil
@@ -108,7 +106,7 @@ func (a *agent) childWithGroupOf(pid int) *child {
 //
 // The death of the agent's own child comes from wait. That of any other process
 // comes from its socket, or from a pidfd if a forked copy keeps the socket open.
-func (a *agent) attend(m *member) {
+func (a *Agent) attend(m *member) {
 	served := make(chan struct{})
 	go func() {
 		defer close(served)
@@ -121,13 +119,17 @@ func (a *agent) attend(m *member) {
 	if m.founder {
 		a.end(errFounderGone)
 	}
+	// Passing its last requests on may need a latch that it died with.
+	if a.ctx.Err() == nil {
+		a.node.Unlatch(m.owner)
+	}
 	// What it asked for before it died can still be read.
 	_ = m.conn.Control(func(fd int) { _ = unix.Shutdown(fd, unix.SHUT_RD) })
 	<-served
 	a.bury(m)
 }
 
-func (a *agent) serveRequests(m *member) {
+func (a *Agent) serveRequests(m *member) {
 	for {
 		request, fds, err := control.Receive[control.Request](m.conn)
 		control.CloseAll(fds)
@@ -135,9 +137,11 @@ func (a *agent) serveRequests(m *member) {
 		case err != nil:
 			return
 		case request.Start != nil:
-			a.start(m, request.Start)
-		case request.Signal != nil:
+			a.startAnywhere(m, request.Start)
+		case request.Signal != nil && request.Signal.Node == a.index:
 			a.signal(request.Signal)
+		case request.Signal != nil:
+			_ = a.forward(m.owner, request.Signal.Node, request) // fails only if the job has ended
 		case request.Segment != nil:
 			a.serveSegment(m, request.Segment)
 		}
@@ -145,34 +149,45 @@ func (a *agent) serveRequests(m *member) {
 }
 
 // bury ends a dead member's children and releases all that it held.
-func (a *agent) bury(m *member) {
+func (a *Agent) bury(m *member) {
 	defer close(m.buried)
 	m.activity = a.node.LastActivity(m.owner)
 	a.mu.Lock()
 	delete(a.members, m)
-	orphans := make([]*child, 0, len(m.children))
-	for c := range m.children {
-		orphans = append(orphans, c)
-		a.nursery.kill(c.process)
-	}
 	a.mu.Unlock()
 	if m.forget != nil {
 		m.forget()
 	}
 	_ = m.conn.Close()
-	a.reap(m.owner)
-	for _, c := range orphans {
+	orphans := a.killFamily(m.owner)
+	defer awaitReports(orphans)
+	a.reap(m.owner, m.activity.Finished)
+}
+
+// killFamily kills the children that end with a dead parent, and returns them.
+func (a *Agent) killFamily(parent shm.Owner) (orphans []*child) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	for c := range a.families[parent] {
+		orphans = append(orphans, c)
+		a.nursery.Kill(c.process)
+	}
+	return orphans
+}
+
+func awaitReports(children []*child) {
+	for _, c := range children {
 		<-c.reported
 	}
 }
 
-func (a *agent) reap(dead shm.Owner) {
+// reap follows [shm.Node.Unlatch].
+func (a *Agent) reap(dead shm.Owner, finished bool) {
 	if a.ctx.Err() != nil {
 		return // all of the memory is about to go
 	}
-	a.node.Unlatch(dead)
-	if err := a.node.Reap(a.ctx, dead); err != nil && a.ctx.Err() == nil {
-		a.warn("cleaning up after a process: %v", err)
+	if err := errors.Join(a.node.Reap(a.ctx, dead), a.buryElsewhere(dead, finished)); err != nil && a.ctx.Err() == nil {
+		a.Warn("cleaning up after a process: %v", err)
 	}
 }
 

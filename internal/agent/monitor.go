@@ -13,7 +13,8 @@ import (
 	"dragonmp.example/internal/shm"
 )
 
-var errCritical = errors.New("the node is nearly out of memory")
+// ErrCritical is why an agent ends the job when memory falls too low.
+var ErrCritical = errors.New("the node is nearly out of memory")
 
 type pressure int
 
@@ -46,7 +47,7 @@ func (g *gauge) read(m host.Memory) pressure {
 }
 
 // monitor watches the node's memory until the job ends.
-func (a *agent) monitor() {
+func (a *Agent) monitor() {
 	g := gauge{settings: a.job.Settings}
 	readings := time.NewTicker(monitorInterval)
 	defer readings.Stop()
@@ -62,22 +63,22 @@ func (a *agent) monitor() {
 	}
 }
 
-func (a *agent) respond(p pressure, m host.Memory) {
+func (a *Agent) respond(p pressure, m host.Memory) {
 	if p == pressureNone {
 		return
 	}
-	state := fmt.Sprintf("%s has %s of %s memory available", a.job.Nodes[0].Host, config.FormatBytes(m.Available), config.FormatBytes(m.Total))
+	state := fmt.Sprintf("%s has %s of %s memory available", a.self.Host, config.FormatBytes(m.Available), config.FormatBytes(m.Total))
 	if p == pressureWarning {
-		a.warn("warning: %s, below the limit of DRAGON_MEMORY_WARNING_PCT and _BYTES; DRAGON_WARNINGS_OFF=1 silences this", state)
+		a.Warn("warning: %s, below the limit of DRAGON_MEMORY_WARNING_PCT and _BYTES; DRAGON_WARNINGS_OFF=1 silences this", state)
 		return
 	}
-	a.warn("ending the job: %s, below the limit of DRAGON_MEMORY_CRITICAL_PCT and _BYTES; shared memory holds %s, and the largest processes are %s",
+	a.Warn("ending the job: %s, below the limit of DRAGON_MEMORY_CRITICAL_PCT and _BYTES; shared memory holds %s, and the largest processes are %s",
 		state, config.FormatBytes(a.node.Usage().UserBytes), a.largestProcesses())
 	a.node.Doom(shm.MemoryCritical)
-	a.end(errCritical)
+	a.end(ErrCritical)
 }
 
-func (a *agent) largestProcesses() string {
+func (a *Agent) largestProcesses() string {
 	sizes := map[int]int64{}
 	a.mu.Lock()
 	for m := range a.members {

@@ -3,12 +3,8 @@
 package agent
 
 import (
-	"errors"
-	"maps"
 	"os"
 	"path/filepath"
-	"slices"
-	"syscall"
 	"time"
 
 	"dragonmp.example/internal/control"
@@ -34,26 +30,7 @@ func programOf(_ int, path string) string { return path }
 // SetProcessName does nothing here: a process is named after its program.
 func SetProcessName(string) {}
 
-// DieWithParent does nothing here.
-func DieWithParent(*syscall.SysProcAttr) {}
-
-func wakeWithoutParent(*syscall.SysProcAttr) {}
-
-func adoptOrphans() {}
-
-func adopted() []int { return nil }
-
-// waitTargets names each child, so as not to reap one that os/exec started.
-func waitTargets(running map[int]*process) []int { return slices.Collect(maps.Keys(running)) }
-
 // watchProcess leaves it to the socket to tell of the process's end.
 func watchProcess(pid int, conn *control.Conn, _ func()) (kill, forget func()) {
 	return killWhileConnected(pid, conn), nil
-}
-
-func withAffinity(cpus []int, fork func() error) error {
-	if len(cpus) > 0 {
-		return errors.New("this system cannot tie a process to CPUs; leave out the Affinity option")
-	}
-	return fork()
 }

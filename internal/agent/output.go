@@ -16,11 +16,11 @@ import (
 // A sharedWriter is one of the job's two output streams. They share a mutex, as
 // they are often one terminal or one pipe.
 type sharedWriter struct {
-	mu   *sync.Mutex
-	file *os.File
+	mu *sync.Mutex
+	w  io.Writer
 }
 
-func newSharedWriters(stdout, stderr *os.File) (_, _ *sharedWriter) {
+func newSharedWriters(stdout, stderr io.Writer) (_, _ *sharedWriter) {
 	mu := new(sync.Mutex)
 	return &sharedWriter{mu, stdout}, &sharedWriter{mu, stderr}
 }
@@ -28,7 +28,7 @@ func newSharedWriters(stdout, stderr *os.File) (_, _ *sharedWriter) {
 func (w *sharedWriter) Write(p []byte) (int, error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	return w.file.Write(p)
+	return w.w.Write(p)
 }
 
 // output is a child's standard descriptors.
@@ -112,14 +112,14 @@ func (p *pipe) Read(b []byte) (int, error) {
 
 // forwardOutput copies a child's streams to the parent if it asked for them, and
 // otherwise to the job's. If the parent goes away, the job's take over.
-func (a *agent) forwardOutput(c *child) {
+func (a *Agent) forwardOutput(c *child) {
 	o := c.output
 	forward := func(stream byte, r io.Reader, toParent bool, job io.Writer) {
 		if toParent {
 			r = a.copyToParent(c.request.Output, stream, r)
 		}
 		if err := lines.Copy(job, r); err != nil && stream == 1 && !errors.Is(err, syscall.EPIPE) {
-			a.warn("output of process %d was lost: %v", c.pid, err)
+			a.Warn("output of process %d was lost: %v", c.pid, err)
 		}
 	}
 	o.copying.Go(func() { forward(1, o.pipes[0], c.request.Stdout, a.stdout) })
@@ -127,7 +127,7 @@ func (a *agent) forwardOutput(c *child) {
 }
 
 // copyToParent returns whatever it could not send.
-func (a *agent) copyToParent(channel shm.ID, stream byte, r io.Reader) io.Reader {
+func (a *Agent) copyToParent(channel shm.ID, stream byte, r io.Reader) io.Reader {
 	// Small enough to need only the runtime's memory pool.
 	buffer := make([]byte, 4<<10)
 	buffer[0] = stream

@@ -12,8 +12,8 @@ import (
 )
 
 // explain describes the end of a child whose members are buried.
-func (a *agent) explain(c *child, status syscall.WaitStatus, diedAt int64) control.Exit {
-	exit := control.Exit{Death: control.Death{Code: status.ExitStatus(), Stderr: c.output.tail.String(), PID: c.pid}, Owner: c.owner}
+func (a *Agent) explain(c *child, status syscall.WaitStatus, diedAt int64) control.Exit {
+	exit := control.Exit{Death: control.Death{Code: status.ExitStatus(), Stderr: c.output.tail.String(), PID: c.pid, Node: a.index}, Owner: c.owner}
 	if status.Signaled() {
 		exit.Signal = status.Signal()
 	}
@@ -35,7 +35,7 @@ func (a *agent) explain(c *child, status syscall.WaitStatus, diedAt int64) contr
 }
 
 // report releases the last of a child, started or not, and concludes its record.
-func (a *agent) report(c *child, exit control.Exit) {
+func (a *Agent) report(c *child, exit control.Exit) {
 	defer close(c.reported)
 	for _, f := range []*os.File{c.lifeline, c.lifelineEnd} {
 		if f != nil {
@@ -43,7 +43,7 @@ func (a *agent) report(c *child, exit control.Exit) {
 		}
 	}
 	if c.owner != 0 && c.self == nil {
-		a.reap(c.owner)
+		a.reap(c.owner, false)
 	}
 	// Each of these may be gone already, or never have existed.
 	_ = a.do(shm.Call{Op: shm.OpFree, Object: c.request.Assignment.Argument})
@@ -51,7 +51,9 @@ func (a *agent) report(c *child, exit control.Exit) {
 
 	a.mu.Lock()
 	delete(a.children, c.record())
-	delete(c.parent.children, c)
+	if delete(a.families[c.parent], c); len(a.families[c.parent]) == 0 {
+		delete(a.families, c.parent)
+	}
 	a.mu.Unlock()
 
 	var word codec.Buffer

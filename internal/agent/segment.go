@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"sync"
@@ -24,11 +25,9 @@ type segment struct {
 	size int64
 }
 
-func (a *agent) serveSegment(m *member, request *control.Segment) {
+func (a *Agent) serveSegment(m *member, request *control.Segment) {
 	if request.Size == 0 {
-		a.segments.mu.Lock()
-		defer a.segments.mu.Unlock()
-		a.dropSegmentIfFreed(request.Object)
+		a.releaseSegment(request.Object)
 		return
 	}
 	err := a.withSegment(request.Object, request.Size, func(file *os.File) error { return control.Send(m.conn, "", file) })
@@ -38,7 +37,7 @@ func (a *agent) serveSegment(m *member, request *control.Segment) {
 }
 
 // withSegment calls use with an object's memory, which it makes on first use.
-func (a *agent) withSegment(id shm.ID, size int64, use func(*os.File) error) error {
+func (a *Agent) withSegment(id shm.ID, size int64, use func(*os.File) error) error {
 	s := &a.segments
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -68,7 +67,7 @@ func (a *agent) withSegment(id shm.ID, size int64, use func(*os.File) error) err
 }
 
 // dropSegmentIfFreed is called with a.segments.mu held.
-func (a *agent) dropSegmentIfFreed(id shm.ID) {
+func (a *Agent) dropSegmentIfFreed(id shm.ID) {
 	if s, ok := a.segments.files[id]; ok && !a.node.Exists(id) {
 		_ = s.file.Close()
 		a.segments.bytes -= s.size
@@ -77,10 +76,38 @@ func (a *agent) dropSegmentIfFreed(id shm.ID) {
 }
 
 // sweepSegments is for those whose freer died before it could say so.
-func (a *agent) sweepSegments() {
+func (a *Agent) sweepSegments() {
 	a.segments.mu.Lock()
 	defer a.segments.mu.Unlock()
 	for id := range a.segments.files {
 		a.dropSegmentIfFreed(id)
 	}
+}
+
+// copySegment serves a process on another node.
+func (a *Agent) copySegment(request *control.Segment) (read []byte, err error) {
+	if request.Size == 0 {
+		a.releaseSegment(request.Object)
+		return nil, nil
+	}
+	read = make([]byte, min(max(request.Read, 0), control.SegmentPiece))
+	used := false
+	err = a.withSegment(request.Object, request.Size, func(file *os.File) (err error) {
+		if used = true; len(read) > 0 {
+			_, err = file.ReadAt(read, request.Offset)
+		} else {
+			_, err = file.WriteAt(request.Write, request.Offset)
+		}
+		return err
+	})
+	if err != nil && !used && !errors.Is(err, shm.ErrFreed) {
+		err = shm.Detailed(shm.ErrOutOfMemory, err.Error())
+	}
+	return read, err
+}
+
+func (a *Agent) releaseSegment(id shm.ID) {
+	a.segments.mu.Lock()
+	defer a.segments.mu.Unlock()
+	a.dropSegmentIfFreed(id)
 }

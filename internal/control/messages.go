@@ -22,6 +22,9 @@ const (
 	EnvToken = "DRAGONMP_TOKEN"
 	// EnvRole marks a process that was started to be an agent.
 	EnvRole = "DRAGONMP_ROLE"
+	// EnvRank and EnvSize are set in each copy of a program that dragonrun -n starts.
+	EnvRank = "DRAGONMP_RANK"
+	EnvSize = "DRAGONMP_SIZE"
 )
 
 // Hello opens a connection.
@@ -32,15 +35,17 @@ type Hello struct {
 // Welcome answers Hello. The node's shared memory comes with it, and then, for
 // a process that gave a token, its lifeline.
 type Welcome struct {
-	Refusal    string
-	Job        uint32
-	Self       shm.Owner
-	Address    string
-	Dir        string
-	Settings   config.Settings
-	Nodes      []Node
-	Names      shm.ID // a shard on node 0
-	Assignment Assignment
+	Refusal     string
+	Job         uint32
+	Self        shm.Owner
+	Address     string
+	Dir         string
+	Settings    config.Settings
+	Nodes       []Node
+	Names       shm.ID // a shard, with the same ID on every node
+	Gateway     shm.ID // a channel, if there are other nodes
+	HasLauncher bool   // which can be asked for a worker binary
+	Assignment  Assignment
 }
 
 // Node describes one of the job's nodes.
@@ -48,6 +53,16 @@ type Node struct {
 	Host   string
 	CPUs   int
 	Memory int64
+	Slots  int // its share of the job's processes
+}
+
+// A Program is an executable that other nodes can obtain.
+type Program struct {
+	Source   int    // the node that has it, or -1 for the launcher
+	Path     string // its name there
+	Hash     string
+	Identity string // lets a node see, without reading it, that it has the same file
+	Size     int64
 }
 
 // An Assignment is what a process was started to do.
@@ -82,7 +97,14 @@ type Request struct {
 // none yet. It is the one request that is answered on the socket: by a refusal, or
 // by an empty string and a descriptor. With a Size of 0 it only says that the
 // object has been freed, and has no answer.
+//
+// From another node it instead writes Write at Offset, or is answered with Read
+// bytes from there.
 type Segment struct {
+	Offset int64
+	Read   int
+	Write  []byte
+
 	Object shm.ID
 	Size   int64
 }
@@ -90,6 +112,14 @@ type Segment struct {
 // Start asks for a process. The agent notes its pid and owner in the Record, or
 // concludes the Record with a [Exit.StartError].
 type Start struct {
+	Node int
+	// Wanted is a worker binary that the caller's node lacks, or the bare name of a
+	// command for another node. It takes the place of Path.
+	Wanted string
+	// Program, which the caller's agent sets, is a worker binary for another node.
+	Program *Program
+	// Failure is why the caller's agent could not do its part.
+	Failure    *Exit
 	Assignment Assignment // with no Function for a plain command
 	Path       string     // empty for the caller's own program
 	OwnPath    string     // where the caller's own program was found
@@ -110,6 +140,7 @@ type Start struct {
 
 // Signal acts on processes, by their records. Those that have ended are skipped.
 type Signal struct {
+	Node    int
 	Records []shm.ID
 	Action  Action
 	Number  syscall.Signal // for Raise
@@ -128,6 +159,12 @@ const (
 	// Raise sends a signal.
 	Raise
 )
+
+// NotInPath is the StartErrno of a program that was not found by its bare name.
+const NotInPath = -1
+
+// SegmentPiece is the most that one [Segment] reads or writes.
+const SegmentPiece = 4 << 20
 
 // Exit is the last word in a process's record.
 type Exit struct {

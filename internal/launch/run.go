@@ -15,8 +15,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"dragonmp.example/internal/agent"
 	"dragonmp.example/internal/control"
+	"dragonmp.example/internal/nursery"
 	"dragonmp.example/internal/session"
 )
 
@@ -87,7 +87,7 @@ func startProgram(path string, argv []string, address string, signals chan os.Si
 		signal.Notify(signals, syscall.SIGTSTP, syscall.SIGCONT)
 	}
 	sys := &syscall.SysProcAttr{Setpgid: p.ownGroup}
-	agent.DieWithParent(sys)
+	nursery.DieWithParent(sys)
 	env := slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, control.EnvAddress+"=") })
 	p.process, err = os.StartProcess(path, argv, &os.ProcAttr{
 		Env:   append(env, control.EnvAddress+"="+address),

@@ -9,6 +9,7 @@ import (
 	"sync"
 
 	"dragonmp.example/internal/codec"
+	"dragonmp.example/internal/remote"
 	"dragonmp.example/internal/shm"
 )
 
@@ -51,6 +52,10 @@ type Op struct {
 	session *Session
 	err     error // why it cannot be done
 	carried []Handle
+
+	exchange remote.Exchange
+	settled  bool
+	outcome  error // if settled
 }
 
 var idleOps = sync.Pool{New: func() any { return new(Op) }}
@@ -129,7 +134,12 @@ func (o *Op) Do(ctx context.Context) error {
 	return o.perform(ctx)
 }
 
-func (o *Op) perform(ctx context.Context) error { return o.session.Node.Do(ctx, &o.Call) }
+func (o *Op) perform(ctx context.Context) error {
+	if !o.session.IsLocal(o.handle) {
+		return o.performRemotely(ctx)
+	}
+	return o.session.Node.Do(ctx, &o.Call)
+}
 
 // Aim points the Op at another object of the same job.
 func (o *Op) Aim(h Handle) { o.Object, o.handle = idOf(h), h }
@@ -155,8 +165,9 @@ func (o *Op) Again(op shm.Op) {
 	} else {
 		o.Call = shm.Call{}
 	}
+	o.exchange.Reset()
 	o.Payload.Reset()
-	o.Op, o.carried = op, nil
+	o.Op, o.carried, o.settled = op, nil, false
 }
 
 // End releases the Op.
@@ -227,33 +238,9 @@ func Free(h Handle) error {
 }
 
 // Exists reports whether an object has not been freed.
-func (s *Session) Exists(h Handle) bool { return s.Node.Exists(idOf(h)) }
-
-// A Select waits for the first of several Ops that can be done. The zero value
-// is empty.
-type Select struct {
-	ops   []*Op
-	calls []*shm.Call
-}
-
-// Set replaces the Ops, of which earlier ones are preferred.
-func (s *Select) Set(ops ...*Op) {
-	s.ops, s.calls = s.ops[:0], s.calls[:0]
-	for _, o := range ops {
-		s.Add(o)
+func (s *Session) Exists(h Handle) bool {
+	if s.IsLocal(h) {
+		return s.Node.Exists(idOf(h))
 	}
-}
-
-// Add appends an Op.
-func (s *Select) Add(o *Op) { s.ops, s.calls = append(s.ops, o), append(s.calls, &o.Call) }
-
-// Do performs one of the Ops, and returns its index with its result. When ctx
-// ends first, the index is -1.
-func (s *Select) Do(ctx context.Context) (int, error) {
-	for i, o := range s.ops {
-		if o.err != nil {
-			return i, o.err
-		}
-	}
-	return s.ops[0].session.Node.DoAny(ctx, s.calls)
+	return Do(context.Background(), h, shm.OpDescribe) == nil
 }

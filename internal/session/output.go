@@ -26,14 +26,18 @@ func copyOutput(channel Handle, to Output) *outputCopy {
 	go func() {
 		defer close(c.done)
 		defer func() { _ = Free(channel) }()
-		o := Begin(channel, shm.OpGet)
+		o := Begin(channel, shm.OpGetMany)
 		defer o.End()
-		for ; o.Do(context.Background()) == nil && len(o.Out) > 0; o.Again(shm.OpGet) {
-			if w := writers[o.Out[0]]; w != nil {
-				if _, err := w.Write(o.Out[1:]); err != nil && c.err == nil {
+		for o.A = outputBacklog; o.Do(context.Background()) == nil; o.A = outputBacklog {
+			for piece := range o.Messages() {
+				if len(piece) == 0 || writers[piece[0]] == nil {
+					continue
+				}
+				if _, err := writers[piece[0]].Write(piece[1:]); err != nil && c.err == nil {
 					c.err = err
 				}
 			}
+			o.Again(shm.OpGetMany)
 		}
 	}()
 	return c

@@ -117,13 +117,20 @@ func (s *Session) Raise(sig syscall.Signal, record Handle) error {
 }
 
 func (s *Session) signal(request *control.Signal, records []Handle) error {
+	byNode := map[uint32][]shm.ID{}
 	for _, h := range records {
 		if _, err := sessionFor(h); err != nil {
 			return err
 		}
-		request.Records = append(request.Records, idOf(h))
+		byNode[h.Node] = append(byNode[h.Node], idOf(h))
 	}
-	return s.request(control.Request{Signal: request})
+	for node, ids := range byNode {
+		request.Node, request.Records = int(node), ids
+		if err := s.request(control.Request{Signal: request}); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // AwaitExit waits for a process to end.
@@ -152,14 +159,8 @@ func View(ctx context.Context, cell Handle, read func(data []byte) error) error 
 		return err
 	}
 	err := read(o.Out)
-	if !o.session.Exists(cell) {
+	if o.session.IsLocal(cell) && !o.session.Exists(cell) {
 		return shm.ErrFreed
 	}
 	return err
-}
-
-// LocalCopy returns a cell on this node with the value of one that never changes.
-func LocalCopy(_ context.Context, cell Handle) (Handle, error) {
-	_, err := sessionFor(cell)
-	return cell, err
 }

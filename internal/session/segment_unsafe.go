@@ -1,8 +1,6 @@
 package session
 
 import (
-	"context"
-	"errors"
 	"fmt"
 	"os"
 	"runtime"
@@ -10,45 +8,7 @@ import (
 	"unsafe"
 
 	"golang.org/x/sys/unix"
-
-	"dragonmp.example/internal/control"
-	"dragonmp.example/internal/shm"
 )
-
-// ReserveSegment gives a new SharedMemory its memory.
-func (s *Session) ReserveSegment(_ context.Context, h Handle, size int) error {
-	file, err := s.openSegment(h, size)
-	if err != nil {
-		return err
-	}
-	return file.Close()
-}
-
-func (s *Session) openSegment(h Handle, size int) (*os.File, error) {
-	s.asking.Lock()
-	defer s.asking.Unlock()
-	if err := s.request(control.Request{Segment: &control.Segment{Object: idOf(h), Size: int64(size)}}); err != nil {
-		return nil, err
-	}
-	refusal, fds, err := control.Receive[string](s.conn)
-	switch {
-	case err != nil:
-		return nil, s.explainSilence(err)
-	case !s.Exists(h):
-		control.CloseAll(fds)
-		return nil, shm.ErrFreed
-	case refusal != "":
-		return nil, fmt.Errorf("%w: %s", shm.ErrOutOfMemory, refusal)
-	case len(fds) == 0:
-		return nil, errors.New("no descriptor is free; raise ulimit -n")
-	}
-	return os.NewFile(uintptr(fds[0]), "shared memory"), nil
-}
-
-// ReleaseSegment tells the agent that a SharedMemory has been freed.
-func (s *Session) ReleaseSegment(h Handle) error {
-	return s.request(control.Request{Segment: &control.Segment{Object: idOf(h)}})
-}
 
 // MapSegment maps a SharedMemory of this node for as long as anything refers to the slice.
 //
@@ -56,6 +16,9 @@ func (s *Session) ReleaseSegment(h Handle) error {
 // mapped over the inside of an ordinary allocation, whose finalizer puts private
 // memory back before the runtime can reuse it.
 func (s *Session) MapSegment(h Handle, size int) ([]byte, error) {
+	if !s.IsLocal(h) {
+		return nil, fmt.Errorf("the memory is on %s; use ReadAt and WriteAt, or place this process with Near", s.Nodes[h.Node].Host)
+	}
 	file, err := s.openSegment(h, size)
 	if err != nil {
 		return nil, err

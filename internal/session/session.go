@@ -15,6 +15,7 @@ import (
 
 	"dragonmp.example/internal/agent"
 	"dragonmp.example/internal/control"
+	"dragonmp.example/internal/remote"
 	"dragonmp.example/internal/shm"
 )
 
@@ -29,6 +30,7 @@ type Session struct {
 
 	conn   *control.Conn
 	asking sync.Mutex     // held while an answer is awaited on conn
+	remote *remote.Client // if the job has other nodes
 	agent  *agent.Process // if this process founded the job
 }
 
@@ -94,6 +96,16 @@ func reserveStandardDescriptors() {
 	}
 }
 
+// Launched returns the session if this process has one or was started into a job,
+// and otherwise nil. It never founds a job.
+func Launched() *Session {
+	if os.Getenv(control.EnvAddress) == "" {
+		return Current()
+	}
+	s, _ := Get()
+	return s
+}
+
 // Current returns the session if there is one yet, and otherwise nil.
 func Current() *Session { return current.Load() }
 
@@ -144,6 +156,9 @@ func (s *Session) handshake(token string) error {
 	}
 	s.Node, err = shm.Attach(os.NewFile(uintptr(fds[0]), "shared memory"), s.Self, s.Dir, agentAlive)
 	if err == nil {
+		if len(s.Nodes) > 1 {
+			s.remote = remote.NewClient(s.Node, s.Gateway)
+		}
 		current.Store(s)
 	}
 	return err

@@ -109,21 +109,13 @@ func (p *Process) awaitStart(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return &startError{exit.StartError, syscall.Errno(exit.StartErrno)}
-}
-
-type startError struct {
-	message string
-	errno   syscall.Errno
-}
-
-func (e *startError) Error() string { return e.message }
-
-func (e *startError) Unwrap() error {
-	if e.errno == 0 {
-		return nil
+	if exit.StartErrno == control.NotInPath {
+		return shm.Detailed(exec.ErrNotFound, exit.StartError)
 	}
-	return e.errno
+	if exit.StartErrno == 0 {
+		return errors.New(exit.StartError)
+	}
+	return shm.Detailed(syscall.Errno(exit.StartErrno), exit.StartError)
 }
 
 var ownPath = sync.OnceValue(func() string {
@@ -137,6 +129,8 @@ func (s *Session) describe(l Launch) (r *control.Start, err error) {
 			Function: l.Function, Signature: l.Signature, Name: l.Name, Rank: l.Rank, Size: l.Size,
 			ParentPID: os.Getpid(), ParentName: s.Assignment.Name,
 		},
+		Node:      l.Node,
+		OwnPath:   ownPath(),
 		Args:      os.Args,
 		Env:       childEnvironment(os.Environ(), l.Env, l.Defaults),
 		DirChosen: l.Dir != "",
@@ -152,14 +146,17 @@ func (s *Session) describe(l Launch) (r *control.Start, err error) {
 	}
 	err = nil
 	switch {
+	case l.Function == "" && !strings.Contains(l.Command[0], "/") && l.Node != int(s.Self.Node()):
+		r.Args, r.Wanted = l.Command, l.Command[0]
 	case l.Function == "":
 		r.Args = l.Command
 		r.Path, err = findCommand(l.Command[0], r.Dir)
 	case l.Executable != "":
 		r.Args = append([]string{l.Executable}, os.Args[1:]...)
 		r.Path, err = findWorker(l.Executable)
-	default:
-		r.OwnPath = ownPath()
+		if _, missing := os.Stat(r.Path); missing != nil && s.HasLauncher {
+			r.Path, r.Wanted, err = "", l.Executable, nil
+		}
 	}
 	return r, err
 }

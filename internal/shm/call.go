@@ -216,6 +216,20 @@ func (n *Node) stage(c *Call, p *memoryPool) error {
 	return err
 }
 
+// Stage gives an [OpPut] a payload of size bytes, for the caller to fill in place
+// of setting Data. It is in the runtime's memory pool if infra is set. Like an
+// attempt, it may return [ErrWouldBlock].
+func (n *Node) Stage(c *Call, size int, infra bool) (_ []byte, err error) {
+	p := &n.user
+	if infra {
+		p = &n.infra
+	}
+	if c.staged, err = n.allocate(c, p, uint64(size)); err != nil {
+		return nil, err
+	}
+	return n.bytes(c.staged.payload(), uint64(size)), nil
+}
+
 // unstage makes the staged block one of the attempt's fresh ones.
 func (c *Call) unstage() block {
 	b := c.staged

@@ -32,6 +32,9 @@ type detailed struct {
 func (e *detailed) Error() string { return e.message }
 func (e *detailed) Unwrap() error { return e.kind }
 
+// Detailed returns an error that is kind, with another message.
+func Detailed(kind error, message string) error { return &detailed{kind, message} }
+
 func outOfMemory(format string, args ...any) error {
 	return &detailed{ErrOutOfMemory, fmt.Sprintf(format, args...)}
 }

@@ -48,15 +48,20 @@ const (
 
 // A Spec describes an object to [OpCreate].
 type Spec struct {
-	Kind  Kind
-	Flags Flags
-	Wait  config.WaitMode
+	Kind   Kind
+	Flags  Flags
+	Wait   config.WaitMode
+	Return config.ReturnMode // for senders on other nodes
 }
 
 // Word packs the Spec for use as an argument of a [Call].
-func (s Spec) Word() uint64 { return uint64(s.Kind) | uint64(s.Flags)<<8 | uint64(s.Wait)<<16 }
+func (s Spec) Word() uint64 {
+	return uint64(s.Kind) | uint64(s.Flags)<<8 | uint64(s.Wait)<<16 | uint64(s.Return)<<24
+}
 
-func specOf(word uint64) Spec { return Spec{Kind(word), Flags(word >> 8), config.WaitMode(word >> 16)} }
+func specOf(word uint64) Spec {
+	return Spec{Kind(word), Flags(word >> 8), config.WaitMode(word >> 16), config.ReturnMode(word >> 24)}
+}
 
 // An object is the offset of its header. Headers live in a table that never
 // holds anything else, so a stale ID can only meet a later generation.
@@ -127,12 +132,16 @@ func (n *Node) Exists(id ID) bool {
 	return n.valid(id) && uint32(n.load(objectAt(uint64(id.Index)).at(objectLatch))>>32) == id.Gen
 }
 
-func (n *Node) waitMode(id ID) config.WaitMode {
+// glance returns an object's Spec without its latch, so it may be another's.
+func (n *Node) glance(id ID) Spec {
 	if !n.valid(id) {
-		return config.AdaptiveWait
+		return Spec{}
 	}
-	return n.spec(objectAt(uint64(id.Index))).Wait
+	return n.spec(objectAt(uint64(id.Index)))
 }
+
+// ReturnMode returns the mode of a channel that exists.
+func (n *Node) ReturnMode(id ID) config.ReturnMode { return n.glance(id).Return }
 
 // blockOf reads an offset that must name one of o's blocks.
 func (n *Node) blockOf(o object, offset uint64) block {

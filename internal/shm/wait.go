@@ -22,7 +22,7 @@ func (n *Node) DoFor(ctx context.Context, owner Owner, c *Call) error {
 	if err := n.Try(owner, c); !wouldBlock(err) {
 		return err
 	}
-	if c.givesUp() {
+	if c.GivesUp() {
 		n.checkAgent()
 		return ErrWouldBlock
 	}
@@ -49,7 +49,8 @@ func (n *Node) DoAny(ctx context.Context, calls []*Call) (int, error) {
 // wouldBlock is on the hot path, and ErrWouldBlock is never wrapped in here.
 func wouldBlock(err error) bool { return err == ErrWouldBlock } //nolint:errorlint // see above
 
-func (c *Call) givesUp() bool { return c.NoWait && !c.contended }
+// GivesUp reports whether an attempt's ErrWouldBlock is the call's result.
+func (c *Call) GivesUp() bool { return c.NoWait && !c.contended }
 
 // tryEach attempts calls in turn, and returns -1 if all must wait. With glance,
 // it skips those that a look without the latch shows to be still not ready.
@@ -58,7 +59,7 @@ func (n *Node) tryEach(calls []*Call, glance bool) (int, error) {
 		if glance && !n.looksReady(c) {
 			continue
 		}
-		if err := n.Try(c.owner, c); !wouldBlock(err) || c.givesUp() {
+		if err := n.Try(c.owner, c); !wouldBlock(err) || c.GivesUp() {
 			return i, err
 		}
 	}
@@ -68,7 +69,10 @@ func (n *Node) tryEach(calls []*Call, glance bool) (int, error) {
 // wait continues calls whose first attempts have blocked.
 func (n *Node) wait(ctx context.Context, calls []*Call) (int, error) {
 	first := calls[0]
-	mode := n.waitMode(first.Object)
+	mode := n.glance(first.Object).Wait
+	if first.owner != n.self {
+		mode = config.IdleWait // an agent does not spin for its visitors
+	}
 	if mode == config.AdaptiveWait {
 		if i, err := n.spinBriefly(ctx, calls); i >= 0 {
 			return i, err

@@ -54,7 +54,8 @@ func run(ctx context.Context, s *session.Session, out *codec.Buffer) error {
 		return err
 	}
 	// No one else frees the argument while this process lives.
-	return runner(ctx, o.Out, func() error { return session.Free(argument) }, out)
+	err = runner(ctx, o.Out, func() error { return session.Free(argument) }, out)
+	return cmp.Or(err, s.FlushAll(ctx))
 }
 
 func fail(err error) {

@@ -1,4 +1,6 @@
-package agent
+// Package nursery forks, signals and reaps a process's children. It reaps them
+// all, so a process that uses it must start none in any other way.
+package nursery
 
 import (
 	"errors"
@@ -10,26 +12,30 @@ import (
 	"time"
 )
 
-// The nursery is the only code that forks, signals and reaps. One mutex covers
-// all three, so a pid is never signalled after it could have been reused.
-type nursery struct {
+// A Nursery has one mutex for forking, signalling and reaping, so a pid is never
+// signalled after it could have been reused.
+type Nursery struct {
 	forks chan func()
 
 	mu      sync.Mutex
-	running map[int]*process
+	running map[int]*Process
 }
 
-type process struct {
-	pid   int
-	ended chan syscall.WaitStatus
+// A Process is a child.
+type Process struct {
+	PID   int
+	Ended chan syscall.WaitStatus // gets one value
 }
 
-func newNursery() *nursery {
-	n := &nursery{forks: make(chan func()), running: map[int]*process{}}
+// Get returns this process's Nursery.
+var Get = sync.OnceValue(newNursery)
+
+func newNursery() *Nursery {
+	n := &Nursery{forks: make(chan func()), running: map[int]*Process{}}
 	adoptOrphans()
 	go func() {
 		// A parent-death signal follows the thread that forked, so that thread
-		// must last as long as the agent.
+		// must last as long as the process.
 		runtime.LockOSThread()
 		for fork := range n.forks {
 			fork()
@@ -45,43 +51,43 @@ func newNursery() *nursery {
 	return n
 }
 
-// start runs a program, on the given CPUs if there are any.
-func (n *nursery) start(path string, args []string, attr *syscall.ProcAttr, cpus []int) (*process, error) {
+// Start runs a program, on the given CPUs if there are any.
+func (n *Nursery) Start(path string, args []string, attr *syscall.ProcAttr, cpus []int) (*Process, error) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	p := &process{ended: make(chan syscall.WaitStatus, 1)}
+	p := &Process{Ended: make(chan syscall.WaitStatus, 1)}
 	done := make(chan error)
 	n.forks <- func() {
 		done <- withAffinity(cpus, func() (err error) {
-			p.pid, err = syscall.ForkExec(path, args, attr)
+			p.PID, err = syscall.ForkExec(path, args, attr)
 			return err
 		})
 	}
 	if err := <-done; err != nil {
 		return nil, err
 	}
-	n.running[p.pid] = p
+	n.running[p.PID] = p
 	return p, nil
 }
 
-// signal sends sig to a process that has not been reaped, or to its whole group.
-func (n *nursery) signal(p *process, sig syscall.Signal, group bool) {
+// Signal sends sig to a process that has not been reaped, or to its whole group.
+func (n *Nursery) Signal(p *Process, sig syscall.Signal, group bool) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	if n.running[p.pid] != p {
+	if n.running[p.PID] != p {
 		return
 	}
-	if !group || syscall.Kill(-p.pid, sig) != nil {
-		_ = syscall.Kill(p.pid, sig)
+	if !group || syscall.Kill(-p.PID, sig) != nil {
+		_ = syscall.Kill(p.PID, sig)
 	}
 }
 
-// kill ends a process. Its group follows when it is reaped.
-func (n *nursery) kill(p *process) { n.signal(p, syscall.SIGKILL, false) }
+// Kill ends a process. Its group follows when it is reaped.
+func (n *Nursery) Kill(p *Process) { n.Signal(p, syscall.SIGKILL, false) }
 
 // reap collects every process that has ended, and kills the rest of its group.
 // The group's number stays taken for as long as there is anyone in it.
-func (n *nursery) reap() {
+func (n *Nursery) reap() {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	for _, target := range waitTargets(n.running) {
@@ -97,22 +103,22 @@ func (n *nursery) reap() {
 			if p := n.running[pid]; p != nil {
 				_ = syscall.Kill(-pid, syscall.SIGKILL)
 				delete(n.running, pid)
-				p.ended <- status
+				p.Ended <- status
 			}
 		}
 	}
 }
 
-// close kills every descendant, and returns when they are gone. Each round of
+// Close kills every descendant, and returns when they are gone. Each round of
 // deaths can orphan more processes, which the next round finds.
-func (n *nursery) close() {
+func (n *Nursery) Close() {
 	for delay := 200 * time.Microsecond; n.killAll(); delay = min(2*delay, 100*time.Millisecond) {
 		time.Sleep(delay)
 		n.reap()
 	}
 }
 
-func (n *nursery) killAll() (found bool) {
+func (n *Nursery) killAll() (found bool) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	pids := adopted()

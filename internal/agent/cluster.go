@@ -1,0 +1,102 @@
+package agent
+
+import (
+	"errors"
+	"fmt"
+	"sync"
+
+	"dragonmp.example/internal/codec"
+	"dragonmp.example/internal/control"
+	"dragonmp.example/internal/remote"
+	"dragonmp.example/internal/shm"
+)
+
+// OpenGateway makes the channel in which the node's processes leave operations on
+// other nodes' objects. It must come before [Agent.Serve].
+func (a *Agent) OpenGateway() (*shm.Node, shm.ID, error) {
+	id, err := a.create(shm.KindChannel, a.job.Settings.GatewayCapacity)
+	a.job.Gateway, a.remote = id, remote.NewClient(a.node, id)
+	return a.node, id, err
+}
+
+// Fail makes the agent give up, and with it every call on its node.
+func (a *Agent) Fail(err error) {
+	a.node.Doom(shm.AgentGone)
+	a.end(err)
+}
+
+// callNode performs one operation that takes no block, on any node, for a process.
+func (a *Agent) callNode(owner shm.Owner, node uint32, c *shm.Call) error {
+	if int(node) == a.index {
+		return a.node.DoFor(a.ctx, owner, c)
+	}
+	if int(node) >= len(a.job.Nodes) {
+		return shm.ErrFreed
+	}
+	return a.remote.Copying(a.ctx, remote.Header{Kind: remote.Operation, Node: node, Owner: owner}, c)
+}
+
+// forward passes a process's request to another node's agent, in order with all
+// else that the process has sent there. It does not wait for the effect.
+func (a *Agent) forward(owner shm.Owner, node int, request control.Request) error {
+	if node < 0 || node >= len(a.job.Nodes) {
+		return fmt.Errorf("the job has no node %d", node)
+	}
+	var encoded codec.Buffer
+	enc, err := codec.For[control.Request]()
+	if err == nil {
+		err = enc.Encode(&encoded, request)
+	}
+	if err != nil {
+		return err
+	}
+	return a.remote.Tell(a.ctx, remote.Header{Kind: remote.Request, Node: uint32(node), Owner: owner}, &shm.Call{Data: encoded.Parts()})
+}
+
+// ServeRemote handles the request of a process on another node. Those of one
+// process must come in order.
+func (a *Agent) ServeRemote(from shm.Owner, encoded []byte) ([]byte, error) {
+	dec, err := codec.For[control.Request]()
+	if err != nil {
+		return nil, err
+	}
+	switch request, err := dec.Decode(encoded); {
+	case err != nil:
+		return nil, err
+	case request.Start != nil:
+		a.start(from, request.Start)
+	case request.Signal != nil:
+		a.signal(request.Signal)
+	case request.Segment != nil:
+		return a.copySegment(request.Segment)
+	}
+	return nil, nil
+}
+
+// BuryRemote settles, on this node, the death of a process on another.
+func (a *Agent) BuryRemote(dead shm.Owner, finished bool) error {
+	orphans := a.killFamily(dead)
+	defer awaitReports(orphans)
+	return a.node.Bury(a.ctx, dead, finished)
+}
+
+// buryElsewhere has every node that a dead process dealt with settle its death.
+// Asking the gateway which those are also waits for the requests that it left there.
+func (a *Agent) buryElsewhere(dead shm.Owner, finished bool) error {
+	if a.remote == nil {
+		return nil
+	}
+	var contacts shm.Call
+	if err := a.remote.Copying(a.ctx, remote.Header{Kind: remote.Contacts, Owner: dead}, &contacts); err != nil {
+		return err
+	}
+	errs := make([]error, len(contacts.Ends))
+	var all sync.WaitGroup
+	for i, node := range contacts.Ends {
+		all.Go(func() {
+			errs[i] = a.remote.Copying(a.ctx, remote.Header{Kind: remote.Burial, Node: uint32(node), Owner: dead}, &shm.Call{NoWait: finished})
+		})
+	}
+	all.Wait()
+	return errors.Join(errs...)
+}

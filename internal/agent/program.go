@@ -1,0 +1,69 @@
+package agent
+
+import (
+	"os/exec"
+	"path/filepath"
+	"strings"
+
+	"dragonmp.example/internal/control"
+)
+
+// Programs moves executables between the nodes of a job. Its methods may block,
+// and are called concurrently.
+type Programs interface {
+	// Offer makes available the executable that is known as path and can be read at open.
+	Offer(open, path string) (control.Program, error)
+	// Find has the launcher look for a worker binary.
+	Find(name string) (control.Program, error)
+	// Obtain returns where a program is on this node, fetching it if need be.
+	Obtain(p control.Program) (path string, err error)
+}
+
+// offer is the caller's agent's part in finding a function's program.
+func (a *Agent) offer(request *control.Start, callerPID int) (err error) {
+	if request.Assignment.Function == "" {
+		return nil
+	}
+	name := request.Path
+	if request.Path == "" && request.Wanted == "" {
+		request.Path, name = programOf(callerPID, request.OwnPath), request.OwnPath
+	}
+	var p control.Program
+	switch {
+	case request.Wanted != "":
+		p, err = a.programs.Find(request.Wanted)
+	case request.Node != a.index:
+		p, err = a.programs.Offer(request.Path, name)
+	default:
+		return nil
+	}
+	request.Program, request.Wanted = &p, ""
+	return err
+}
+
+// locate sets request.Path, on the node where the process is to start.
+func (a *Agent) locate(request *control.Start) (err error) {
+	switch {
+	case request.Program != nil:
+		request.Path, err = a.programs.Obtain(*request.Program)
+	case request.Wanted != "":
+		request.Path, err = lookPath(request.Wanted, request.Env)
+	}
+	return err
+}
+
+// lookPath is exec.LookPath in another environment.
+func lookPath(name string, env []string) (string, error) {
+	for _, v := range env {
+		folders, isPath := strings.CutPrefix(v, "PATH=")
+		if !isPath {
+			continue
+		}
+		for _, folder := range filepath.SplitList(folders) {
+			if path, err := exec.LookPath(filepath.Join(folder, name)); err == nil && filepath.IsAbs(folder) {
+				return path, nil
+			}
+		}
+	}
+	return "", &exec.Error{Name: name, Err: exec.ErrNotFound}
+}

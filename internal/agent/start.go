@@ -1,0 +1,141 @@
+package agent
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"slices"
+	"strings"
+	"syscall"
+
+	"dragonmp.example/internal/control"
+	"dragonmp.example/internal/nursery"
+	"dragonmp.example/internal/shm"
+)
+
+// startAnywhere starts a process here, or passes the request to its node.
+func (a *Agent) startAnywhere(parent *member, request *control.Start) {
+	if err := a.offer(request, parent.pid); err != nil {
+		request.Failure = a.startFailure(err)
+	}
+	if request.Node == a.index {
+		a.start(parent.owner, request)
+		return
+	}
+	if err := a.forward(parent.owner, request.Node, control.Request{Start: request}); err != nil {
+		// Only the record's own node can answer, and this much always fits.
+		refusal := &control.Start{Node: request.Node, Assignment: request.Assignment, Output: request.Output, Failure: a.startFailure(err)}
+		_ = a.forward(parent.owner, request.Node, control.Request{Start: refusal})
+	}
+}
+
+// start launches a process for parent, and answers in the process's record.
+func (a *Agent) start(parent shm.Owner, request *control.Start) {
+	c := &child{request: request, parent: parent, announced: make(chan struct{}), reported: make(chan struct{})}
+	failure := request.Failure
+	if failure == nil {
+		if err := a.adopt(c); err != nil {
+			failure = a.startFailure(err)
+		}
+	}
+	if failure != nil {
+		go a.report(c, *failure)
+	} else {
+		go a.watch(c)
+	}
+}
+
+func (a *Agent) adopt(c *child) error {
+	request := c.request
+	if err := a.locate(request); err != nil {
+		return err
+	}
+	if !request.DirChosen {
+		request.Dir = a.Folder(request.Dir)
+	} else if err := checkFolder(request.Dir); err != nil {
+		return err
+	}
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if err := a.launch(c); err != nil {
+		return err
+	}
+	a.children[c.record()] = c
+	if !request.Detached {
+		if a.families[c.parent] == nil {
+			a.families[c.parent] = map[*child]struct{}{}
+		}
+		a.families[c.parent][c] = struct{}{}
+	}
+	a.watching.Add(1)
+	return nil
+}
+
+func (a *Agent) startFailure(err error) *control.Exit {
+	exit := &control.Exit{StartError: err.Error()}
+	if len(a.job.Nodes) > 1 {
+		exit.StartError = "on " + a.self.Host + ": " + exit.StartError
+	}
+	if errno, ok := errors.AsType[syscall.Errno](err); ok {
+		exit.StartErrno = int(errno)
+		exit.StartError += adviceFor(errno)
+	} else if errors.Is(err, exec.ErrNotFound) {
+		exit.StartErrno = control.NotInPath
+	}
+	return exit
+}
+
+func adviceFor(errno syscall.Errno) string {
+	switch errno {
+	case syscall.EMFILE, syscall.ENFILE:
+		return "; raise ulimit -n, or run fewer processes at once"
+	case syscall.EAGAIN:
+		return "; raise ulimit -u or the cgroup's pids.max, or run fewer processes at once"
+	}
+	return ""
+}
+
+// launch is called with a.mu held, so that the child cannot attach before it is
+// in the tables.
+func (a *Agent) launch(c *child) (err error) {
+	if a.ctx.Err() != nil {
+		return errJobEnded
+	}
+	request := c.request
+	env := append(slices.DeleteFunc(request.Env, isOurs), control.EnvAddress+"="+a.job.Address)
+	if request.Assignment.Function != "" {
+		if c.owner, err = a.node.Admit(); err != nil {
+			return err
+		}
+		if c.lifelineEnd, c.lifeline, err = os.Pipe(); err != nil {
+			return err
+		}
+		c.token = uniqueName()
+		env = append(env, control.EnvToken+"="+c.token)
+	}
+	if c.output, err = newOutput(); err != nil {
+		return err
+	}
+	defer c.output.closeChildEnds()
+	attr := &syscall.ProcAttr{Dir: request.Dir, Env: env, Files: c.output.childEnds(), Sys: &syscall.SysProcAttr{Setpgid: true}}
+	if c.lifeline != nil {
+		nursery.WakeWithoutParent(attr.Sys) // so that it lives to kill its whole group
+	} else {
+		nursery.DieWithParent(attr.Sys)
+	}
+	if c.process, err = a.nursery.Start(request.Path, request.Args, attr, request.CPUs); err != nil {
+		c.output.abandon()
+		return fmt.Errorf("%s: %w", request.Args[0], err)
+	}
+	c.pid, request.Env = c.process.PID, nil
+	if c.token != "" {
+		a.tokens[c.token] = c
+	}
+	return nil
+}
+
+func isOurs(variable string) bool {
+	name, _, _ := strings.Cut(variable, "=")
+	return slices.Contains([]string{control.EnvAddress, control.EnvToken, control.EnvRole, control.EnvRank, control.EnvSize}, name)
+}

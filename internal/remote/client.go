@@ -1,0 +1,178 @@
+package remote
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync"
+
+	"dragonmp.example/internal/config"
+	"dragonmp.example/internal/shm"
+)
+
+// A Client is one process's use of its node's gateway.
+type Client struct {
+	node    *shm.Node
+	gateway shm.ID
+	streams streamTable
+}
+
+// NewClient returns a Client that leaves requests in the given channel.
+func NewClient(node *shm.Node, gateway shm.ID) *Client {
+	return &Client{node: node, gateway: gateway}
+}
+
+type envelope struct {
+	put   shm.Call
+	head  []byte
+	parts [][]byte
+}
+
+var idleEnvelopes = sync.Pool{New: func() any { return new(envelope) }}
+
+// Tell sends c in a frame with h's Kind, Node, Owner and Mailbox. It waits only
+// for room in the gateway channel.
+func (cl *Client) Tell(ctx context.Context, h Header, c *shm.Call) error {
+	e := idleEnvelopes.Get().(*envelope)
+	defer idleEnvelopes.Put(e)
+	e.head = AppendEnds(append(e.head[:0], make([]byte, HeaderBytes)...), c.Ends)
+	h.Op, h.NoWait, h.Object, h.A, h.B, h.C = c.Op, c.NoWait, c.Object, c.A, c.B, c.C
+	h.EndsBytes, h.KeyBytes = uint32(len(e.head)-HeaderBytes), uint32(len(c.Key))
+	if h.Op == shm.OpView {
+		h.Op = shm.OpLoad // the value could change under a view while it is being sent
+	}
+	h.Append(e.head[:0])
+	e.parts = append(append(e.parts[:0], e.head, c.Key), c.Data...)
+	e.put.Op, e.put.Object, e.put.Data = shm.OpPut, cl.gateway, e.parts
+	err := cl.node.Do(ctx, &e.put)
+	cl.node.Reset(&e.put)
+	clear(e.parts)
+	return err
+}
+
+func (cl *Client) newMailbox(ctx context.Context, wait config.WaitMode) (shm.ID, error) {
+	c := shm.Call{Op: shm.OpCreate, A: shm.Spec{Kind: shm.KindChannel, Flags: shm.Infra | shm.Bound, Wait: wait}.Word()}
+	err := cl.node.Do(ctx, &c)
+	return c.Object, err
+}
+
+func (cl *Client) freeMailbox(id shm.ID) {
+	_ = cl.node.Do(context.Background(), &shm.Call{Op: shm.OpFree, Object: id}) // fails only if the node is gone
+}
+
+// An Exchange is one request and its reply. The zero value is idle.
+type Exchange struct {
+	// Receive takes the reply from the mailbox.
+	Receive shm.Call
+
+	client *Client
+	header Header
+	mode   config.ReturnMode
+}
+
+// Pending reports whether a request has been sent and its reply not yet read.
+func (e *Exchange) Pending() bool { return e.header.Mailbox != shm.ID{} }
+
+// Post sends c, as [Client.Tell] does, and readies e for the reply.
+func (cl *Client) Post(ctx context.Context, e *Exchange, h Header, c *shm.Call, wait config.WaitMode) (err error) {
+	e.Reset()
+	if h.Mailbox, err = cl.newMailbox(ctx, wait); err != nil {
+		return err
+	}
+	if err := cl.Tell(ctx, h, c); err != nil {
+		cl.freeMailbox(h.Mailbox)
+		return err
+	}
+	e.client, e.header = cl, h
+	e.Receive.Op, e.Receive.Object = shm.OpGet, h.Mailbox
+	return nil
+}
+
+// Await waits for the reply, and puts its results in c. If ctx ends first, it asks
+// for the operation to be withdrawn, and returns ctx's error only if it was.
+func (e *Exchange) Await(ctx context.Context, c *shm.Call) error {
+	err := e.client.node.Do(ctx, &e.Receive)
+	if err == nil || !errors.Is(err, ctx.Err()) {
+		return e.Conclude(err, c)
+	}
+	withdrawn, err := e.Withdraw(c)
+	if withdrawn {
+		return ctx.Err()
+	}
+	return err
+}
+
+// Withdraw ends a pending operation. If it is too late for that, it returns the
+// operation's outcome as Await does.
+func (e *Exchange) Withdraw(c *shm.Call) (withdrawn bool, err error) {
+	if err = e.askWithdrawal(); err == nil {
+		err = e.client.node.Do(context.Background(), &e.Receive)
+	}
+	err = e.Conclude(err, c)
+	return errors.Is(err, context.Canceled), err
+}
+
+func (e *Exchange) askWithdrawal() error {
+	h := e.header
+	h.Kind = Withdrawal
+	return e.client.Tell(context.Background(), h, new(shm.Call))
+}
+
+// Conclude reads the reply into c, once e.Receive has returned received. What c.Out
+// refers to lasts until Reset.
+func (e *Exchange) Conclude(received error, c *shm.Call) error {
+	e.client.freeMailbox(e.header.Mailbox)
+	e.header.Mailbox = shm.ID{}
+	if received != nil {
+		return received
+	}
+	h, err := ParseHeader(e.Receive.Out)
+	if err != nil {
+		return err
+	}
+	body := e.Receive.Out[HeaderBytes:]
+	if h.Op != 0 {
+		return errorOf(h.Op, body)
+	}
+	c.N, c.M, c.Object, e.mode = h.A, h.B, h.Object, config.ReturnMode(h.C)
+	c.Ends, _, c.Out, err = h.Split(body, c.Ends[:0])
+	return err
+}
+
+// Reset makes e idle. It abandons a pending operation, whose effect may be lost.
+func (e *Exchange) Reset() {
+	if e.client == nil {
+		return
+	}
+	if e.Pending() {
+		_ = e.askWithdrawal() // fails only if the node is gone
+		e.client.freeMailbox(e.header.Mailbox)
+	}
+	e.client.node.Reset(&e.Receive)
+	e.client, e.header = nil, Header{}
+}
+
+// Copying sends c and waits for its reply, which it copies out of shared memory.
+func (cl *Client) Copying(ctx context.Context, h Header, c *shm.Call) error {
+	var e Exchange
+	defer e.Reset()
+	err := cl.Post(ctx, &e, h, c, config.IdleWait)
+	if err == nil {
+		err = e.Await(ctx, c)
+	}
+	c.Out = slices.Clone(c.Out)
+	return err
+}
+
+// Do performs c on another node for this process, as [shm.Node.Do] would there.
+func (cl *Client) Do(ctx context.Context, e *Exchange, node uint32, c *shm.Call, wait config.WaitMode) error {
+	key := streamKey{node, c.Object}
+	if done, err := cl.beforeOperation(ctx, key, c); done || err != nil {
+		return err
+	}
+	if err := cl.Post(ctx, e, Header{Kind: Operation, Node: node, Owner: cl.node.Self()}, c, wait); err != nil {
+		return err
+	}
+	err := e.Await(ctx, c)
+	return cl.afterOperation(key, c.Op, e.mode, wait, err)
+}

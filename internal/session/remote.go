@@ -1,0 +1,113 @@
+package session
+
+import (
+	"context"
+
+	"dragonmp.example/internal/codec"
+	"dragonmp.example/internal/config"
+	"dragonmp.example/internal/control"
+	"dragonmp.example/internal/remote"
+	"dragonmp.example/internal/shm"
+)
+
+// IsLocal reports whether an object is on this node.
+func (s *Session) IsLocal(h Handle) bool { return h.Node == s.Self.Node() }
+
+func (o *Op) waitMode() config.WaitMode {
+	if o.handle.Kind == KindProcess || o.handle.Kind == KindGroup {
+		return o.session.Settings.InfraWait
+	}
+	return o.session.Settings.UserWait
+}
+
+// performRemotely also continues an operation that a Select has posted.
+func (o *Op) performRemotely(ctx context.Context) error {
+	if o.session.remote == nil {
+		return shm.ErrFreed
+	}
+	if o.exchange.Pending() && o.NoWait {
+		o.Withdraw()
+	}
+	switch {
+	case o.settled:
+		o.settled = false
+		return o.outcome
+	case o.exchange.Pending():
+		return o.exchange.Await(ctx, &o.Call)
+	}
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	if o.Op == shm.OpLeave {
+		// The other end must not read its end of file first. A failure means that it
+		// has closed, which its peer no longer cares about.
+		_ = o.session.FlushAll(ctx)
+	}
+	return o.session.remote.Do(ctx, &o.exchange, o.handle.Node, &o.Call, o.waitMode())
+}
+
+// post starts a remote operation, unless it is under way.
+func (o *Op) post(ctx context.Context) error {
+	switch s := o.session; {
+	case s.remote == nil:
+		return shm.ErrFreed
+	case o.exchange.Pending():
+		return nil
+	default:
+		return s.remote.Post(ctx, &o.exchange, remote.Header{Kind: remote.Operation, Node: o.handle.Node, Owner: s.Self}, &o.Call, o.waitMode())
+	}
+}
+
+// Withdraw stops a remote operation that a Select has left under way. If it has
+// taken effect already, the Op is Settled.
+func (o *Op) Withdraw() {
+	if o.exchange.Pending() {
+		withdrawn, err := o.exchange.Withdraw(&o.Call)
+		o.settled, o.outcome = !withdrawn, err
+	}
+}
+
+// Settled reports whether the Op has an outcome for the next Do or Select to give.
+func (o *Op) Settled() bool { return o.settled }
+
+// FreeSoon is Free, but does not wait to hear from another node.
+func (s *Session) FreeSoon(h Handle) {
+	// These fail only if the node is gone.
+	if s.IsLocal(h) {
+		_ = Free(h)
+	} else {
+		_ = s.remote.Tell(context.Background(), remote.Header{Kind: remote.Operation, Node: h.Node, Owner: s.Self}, &shm.Call{Op: shm.OpFree, Object: idOf(h)})
+	}
+}
+
+// Flush waits until this process's sends to a channel have arrived.
+func Flush(ctx context.Context, channel Handle) error {
+	s, err := sessionFor(channel)
+	if err != nil || s.remote == nil {
+		return err
+	}
+	return s.remote.Flush(ctx, channel.Node, idOf(channel))
+}
+
+// FlushAll is Flush for every channel.
+func (s *Session) FlushAll(ctx context.Context) error {
+	if s.remote == nil {
+		return nil
+	}
+	return s.remote.FlushAll(ctx)
+}
+
+// askAgent puts a request to the agent of another node, and returns its answer.
+func (s *Session) askAgent(ctx context.Context, node uint32, request control.Request) ([]byte, error) {
+	var encoded codec.Buffer
+	enc, err := codec.For[control.Request]()
+	if err == nil {
+		err = enc.Encode(&encoded, request)
+	}
+	if err != nil {
+		return nil, err
+	}
+	c := shm.Call{Data: encoded.Parts()}
+	err = s.remote.Copying(ctx, remote.Header{Kind: remote.Request, Node: node, Owner: s.Self}, &c)
+	return c.Out, err
+}

@@ -1,0 +1,77 @@
+package session
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+
+	"dragonmp.example/internal/control"
+	"dragonmp.example/internal/shm"
+)
+
+// ReserveSegment gives a new SharedMemory its memory.
+func (s *Session) ReserveSegment(ctx context.Context, h Handle, size int) error {
+	if !s.IsLocal(h) {
+		_, err := s.askSegment(ctx, h, control.Segment{Size: int64(size)})
+		return err
+	}
+	file, err := s.openSegment(h, size)
+	if err != nil {
+		return err
+	}
+	return file.Close()
+}
+
+func (s *Session) openSegment(h Handle, size int) (*os.File, error) {
+	s.asking.Lock()
+	defer s.asking.Unlock()
+	if err := s.request(control.Request{Segment: &control.Segment{Object: idOf(h), Size: int64(size)}}); err != nil {
+		return nil, err
+	}
+	refusal, fds, err := control.Receive[string](s.conn)
+	switch {
+	case err != nil:
+		return nil, s.explainSilence(err)
+	case !s.Exists(h):
+		control.CloseAll(fds)
+		return nil, shm.ErrFreed
+	case refusal != "":
+		return nil, fmt.Errorf("%w: %s", shm.ErrOutOfMemory, refusal)
+	case len(fds) == 0:
+		return nil, errors.New("no descriptor is free; raise ulimit -n")
+	}
+	return os.NewFile(uintptr(fds[0]), "shared memory"), nil
+}
+
+// ReleaseSegment tells the agent that a SharedMemory has been freed.
+func (s *Session) ReleaseSegment(h Handle) error {
+	if !s.IsLocal(h) {
+		_, err := s.askSegment(context.Background(), h, control.Segment{})
+		return err
+	}
+	return s.request(control.Request{Segment: &control.Segment{Object: idOf(h)}})
+}
+
+func (s *Session) askSegment(ctx context.Context, h Handle, request control.Segment) ([]byte, error) {
+	request.Object = idOf(h)
+	return s.askAgent(ctx, h.Node, control.Request{Segment: &request})
+}
+
+// CopySegment reads or writes part of a SharedMemory on another node.
+func (s *Session) CopySegment(h Handle, size int, p []byte, offset int64, writing bool) error {
+	for piece := range slices.Chunk(p, control.SegmentPiece) {
+		request := control.Segment{Size: int64(size), Offset: offset, Read: len(piece)}
+		if writing {
+			request.Read, request.Write = 0, piece
+		}
+		read, err := s.askSegment(context.Background(), h, request)
+		if err != nil {
+			return err
+		}
+		copy(piece, read)
+		offset += int64(len(piece))
+	}
+	return nil
+}

@@ -1,0 +1,179 @@
+// Package gateway joins a node's agent to the links between nodes. It carries
+// requests from the gateway channel to other nodes, and does for their processes
+// the same shared-memory operations that a local process would.
+//
+// Nothing here blocks a link. An operation that must wait gets a goroutine, and a
+// sender bounds what it has in flight to each channel.
+package gateway
+
+import (
+	"context"
+	"fmt"
+	"sync"
+
+	"dragonmp.example/internal/agent"
+	"dragonmp.example/internal/control"
+	"dragonmp.example/internal/remote"
+	"dragonmp.example/internal/shm"
+	"dragonmp.example/internal/transport"
+)
+
+// links is what the gateway needs of a [transport.Mesh].
+type links interface {
+	Send(node int, header, body []byte, done func(), more bool)
+	Flush()
+}
+
+type gateway struct {
+	agent *agent.Agent
+	node  *shm.Node
+	links links
+	nodes []control.Node
+	self  uint32
+
+	warnOfLoss sync.Once
+
+	mu       sync.Mutex
+	visitors map[shm.Owner]*visitor
+}
+
+// Start connects an agent to the job's other nodes, and has it accept processes.
+func Start(a *agent.Agent, mesh *transport.Mesh, nodes []control.Node, addresses [][]string) error {
+	if len(nodes) == 1 {
+		a.Serve(nodes)
+		return nil
+	}
+	node, channel, err := a.OpenGateway()
+	if err != nil {
+		return err
+	}
+	g := &gateway{agent: a, node: node, links: mesh, nodes: nodes, self: node.Self().Node(), visitors: map[shm.Owner]*visitor{}}
+	a.Serve(nodes)
+	mesh.Start(addresses, g)
+	go g.carry(channel)
+	return nil
+}
+
+// Lost implements [transport.Handler].
+func (g *gateway) Lost(node int, err error) {
+	g.agent.Fail(fmt.Errorf("lost its link to %s: %w", g.nodes[node].Host, err))
+}
+
+var idleCalls = sync.Pool{New: func() any { return new(shm.Call) }}
+
+func newCall() *shm.Call { return idleCalls.Get().(*shm.Call) }
+
+func (g *gateway) release(c *shm.Call) {
+	g.node.Reset(c)
+	idleCalls.Put(c)
+}
+
+// carry sends on what processes leave in the gateway channel, until the node ends.
+func (g *gateway) carry(channel shm.ID) {
+	contacts := map[shm.Owner]map[uint32]struct{}{}
+	for {
+		c := newCall()
+		c.Op, c.Object, c.A = shm.OpGetMany, channel, 1<<16
+		if err := g.node.Do(context.Background(), c); err != nil {
+			g.agent.Fail(fmt.Errorf("the gateway channel: %w", err))
+			return
+		}
+		// A large frame comes alone, and goes from its block to the socket.
+		var done func()
+		if len(c.Ends) == 1 && len(c.Out) > shm.SmallMessage {
+			done = func() { g.release(c) }
+		}
+		start, ends := 0, c.Ends
+		for i, end := range ends {
+			g.route(c.Out[start:end], contacts, done, i < len(ends)-1)
+			start = end
+		}
+		if done == nil {
+			g.release(c)
+		}
+		g.links.Flush()
+	}
+}
+
+// route sends one frame, and calls done when its memory is no longer needed.
+func (g *gateway) route(frame []byte, contacts map[shm.Owner]map[uint32]struct{}, done func(), more bool) {
+	h, err := remote.ParseHeader(frame)
+	switch {
+	case err != nil:
+		g.agent.Warn("a request in the gateway channel: %v", shm.ErrDamaged)
+	case h.Kind == remote.Contacts:
+		var c shm.Call
+		for node := range contacts[h.Owner] {
+			c.Ends = append(c.Ends, int(node))
+		}
+		delete(contacts, h.Owner)
+		g.answerLocally(&h, &c, nil)
+	case h.Node == g.self || int(h.Node) >= len(g.nodes):
+		g.answerLocally(&h, new(shm.Call), shm.ErrFreed)
+	default:
+		if h.Kind != remote.Burial {
+			if contacts[h.Owner] == nil {
+				contacts[h.Owner] = map[uint32]struct{}{}
+			}
+			contacts[h.Owner][h.Node] = struct{}{}
+		}
+		g.links.Send(int(h.Node), frame[:remote.HeaderBytes], frame[remote.HeaderBytes:], done, more)
+		return
+	}
+	if done != nil {
+		done()
+	}
+}
+
+// Room implements [transport.Handler]. A large message for a channel is read
+// straight into the block that will hold it, and so is a large reply.
+func (g *gateway) Room(_ int, header []byte, size int) ([]byte, any) {
+	h, err := remote.ParseHeader(header)
+	switch {
+	case err != nil:
+		return nil, nil
+	case h.Kind == remote.Reply:
+	case h.Op == shm.OpPut && (h.Kind == remote.Operation || h.Kind == remote.Buffered) && h.EndsBytes == 0 && h.KeyBytes == 0:
+		header = nil
+	default:
+		return nil, nil
+	}
+	c := newCall()
+	place, err := g.node.Stage(c, len(header)+size, false)
+	if err != nil {
+		g.release(c)
+		return nil, nil
+	}
+	return place[copy(place, header):], c
+}
+
+// Abandon implements [transport.Handler].
+func (g *gateway) Abandon(token any) { g.release(token.(*shm.Call)) }
+
+// Receive implements [transport.Handler].
+func (g *gateway) Receive(from int, header, body []byte, token any, more bool) {
+	c, staged := token.(*shm.Call)
+	if !staged {
+		c = newCall()
+	}
+	h, err := remote.ParseHeader(header)
+	switch {
+	case err != nil:
+	case h.Kind == remote.Reply || h.Kind == remote.Failure:
+		if !staged {
+			c.Data = [][]byte{header, body}
+		}
+		g.deliver(&h, c)
+	default:
+		r := &request{Header: h, from: from, call: c}
+		if err = r.unpack(body, staged); err == nil {
+			g.serve(r)
+		}
+	}
+	if err != nil {
+		g.agent.Fail(fmt.Errorf("from %s: %w", g.nodes[from].Host, err))
+	}
+	if !more {
+		g.links.Flush()
+	}
+}

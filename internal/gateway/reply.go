@@ -1,0 +1,110 @@
+package gateway
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"dragonmp.example/internal/remote"
+	"dragonmp.example/internal/shm"
+)
+
+// replyTo returns the header and the body of the reply to a request.
+func replyTo(request *remote.Header, c *shm.Call, err error) (h remote.Header, body []byte) {
+	h = remote.Header{Kind: remote.Reply, Owner: request.Owner, Mailbox: request.Mailbox}
+	if err != nil {
+		if request.Kind == remote.Buffered {
+			h.Kind = remote.Failure
+		}
+		status, message := remote.StatusOf(err)
+		h.Op = status
+		return h, []byte(message)
+	}
+	h.A, h.B, h.Object, body = c.N, c.M, c.Object, c.Out
+	// An operation that gives no output leaves its own argument in Ends.
+	if len(c.Ends) > 0 && (len(c.Out) > 0 || request.Op == shm.OpFindMany || request.Kind == remote.Contacts) {
+		body = remote.AppendEnds(make([]byte, 0, 2*len(c.Ends)+len(c.Out)), c.Ends)
+		h.EndsBytes, body = uint32(len(body)), append(body, c.Out...)
+	}
+	return h, body
+}
+
+// answer sends r's reply if it wants one, and lets go of it. With more, the caller
+// flushes the links.
+func (g *gateway) answer(r *request, err error, more bool) {
+	c := r.call
+	if r.Mailbox == (shm.ID{}) || r.Kind == remote.Buffered && err == nil && !r.NoWait {
+		g.release(c)
+		return
+	}
+	if errors.Is(err, shm.ErrOutOfMemory) {
+		err = fmt.Errorf("on %s: %w", g.nodes[g.self].Host, err)
+	}
+	h, body := replyTo(&r.Header, c, err)
+	if r.Op == shm.OpPut && err == nil {
+		h.C = uint64(g.node.ReturnMode(r.Object))
+	}
+	var header [remote.HeaderBytes]byte
+	if len(body) > shm.SmallMessage {
+		g.links.Send(r.from, h.Append(header[:0]), body, func() { g.release(c) }, more)
+		return
+	}
+	g.links.Send(r.from, h.Append(header[:0]), body, nil, more)
+	g.release(c)
+}
+
+func (g *gateway) answerLocally(request *remote.Header, result *shm.Call, err error) {
+	h, body := replyTo(request, result, err)
+	c := newCall()
+	c.Data = [][]byte{h.Append(nil), body}
+	g.deliver(&h, c)
+}
+
+// deliver puts a reply, which is c's payload, in its mailbox.
+func (g *gateway) deliver(h *remote.Header, c *shm.Call) {
+	c.Op, c.Object = shm.OpPut, h.Mailbox
+	err := g.node.Try(g.node.Self(), c)
+	if err == nil || errors.Is(err, shm.ErrClosed) && h.Kind == remote.Reply {
+		g.release(c)
+		return
+	}
+	if c.Data != nil {
+		c.Data = [][]byte{bytes.Join(c.Data, nil)}
+	}
+	go g.deliverSlowly(*h, c)
+}
+
+// deliverSlowly is for a reply that met a busy latch or a full memory pool. It may
+// hold the only copy of a message, so it falls back on the runtime's memory pool.
+func (g *gateway) deliverSlowly(h remote.Header, c *shm.Call) {
+	defer g.release(c)
+	ctx := context.Background()
+	err := g.node.Do(ctx, c)
+	if errors.Is(err, shm.ErrOutOfMemory) && c.Data != nil {
+		var place []byte
+		for err = shm.ErrWouldBlock; errors.Is(err, shm.ErrWouldBlock); time.Sleep(time.Millisecond) {
+			place, err = g.node.Stage(c, len(c.Data[0]), true)
+		}
+		if err == nil {
+			copy(place, c.Data[0])
+			c.Data = nil
+			err = g.node.Do(ctx, c)
+		}
+	}
+	if errors.Is(err, shm.ErrOutOfMemory) {
+		g.node.Reset(c)
+		failure, body := replyTo(&h, c, fmt.Errorf("a reply from another node was lost: %w", err))
+		c.Data = [][]byte{failure.Append(nil), body}
+		err = g.node.Do(ctx, c)
+	}
+	switch {
+	case errors.Is(err, shm.ErrClosed) && h.Kind == remote.Failure:
+		g.warnOfLoss.Do(func() {
+			g.agent.Warn("a message from a process on %s was not delivered, and that process has ended; call Flush to learn of this", g.nodes[g.self].Host)
+		})
+	case err != nil && !errors.Is(err, shm.ErrClosed):
+		g.agent.Fail(fmt.Errorf("delivering a reply: %w", err)) // its caller would wait for ever
+	}
+}

@@ -1,0 +1,203 @@
+package gateway
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync"
+
+	"dragonmp.example/internal/remote"
+	"dragonmp.example/internal/shm"
+)
+
+// A request is a frame from a process on another node.
+type request struct {
+	remote.Header
+	from int
+	call *shm.Call
+	data [1][]byte
+
+	// These are set once it has had to wait.
+	ctx    context.Context
+	cancel context.CancelFunc
+}
+
+// unpack leaves r.call referring to body.
+func (r *request) unpack(body []byte, staged bool) (err error) {
+	c := r.call
+	c.Op, c.Object, c.A, c.B, c.C, c.NoWait = r.Op, r.Object, r.A, r.B, r.C, r.NoWait
+	if staged {
+		return nil
+	}
+	if c.Ends, c.Key, r.data[0], err = r.Split(body, c.Ends); len(r.data[0]) > 0 || r.Op == shm.OpWriteAt {
+		c.Data = r.data[:]
+	}
+	return err
+}
+
+// keep copies what r borrows from its frame.
+func (r *request) keep() { r.call.Key, r.data[0] = slices.Clone(r.call.Key), slices.Clone(r.data[0]) }
+
+// isMarker reports whether r asks only to be answered in its turn.
+func (r *request) isMarker() bool { return r.Kind == remote.Buffered && r.NoWait }
+
+// ordered reports whether r must follow its process's buffered sends.
+func (r *request) ordered() bool {
+	return r.Op == shm.OpPut || r.Op == shm.OpPutMany || r.Op == shm.OpClose
+}
+
+// A visitor is a process of another node that has requests waiting here. Its
+// fields are guarded by gateway.mu.
+type visitor struct {
+	waits map[shm.ID]*request // by mailbox; those that can be withdrawn
+	busy  sync.WaitGroup      // those, and its requests to the agent
+
+	// A lane is requests that must run in order: the sends to one channel from a
+	// buffered one on, or under the zero ID, the requests to the agent.
+	lanes map[shm.ID][]*request
+}
+
+// visitor is called with g.mu held.
+func (g *gateway) visitor(owner shm.Owner) *visitor {
+	v := g.visitors[owner]
+	if v == nil {
+		v = &visitor{waits: map[shm.ID]*request{}, lanes: map[shm.ID][]*request{}}
+		g.visitors[owner] = v
+	}
+	return v
+}
+
+// serve runs on a link's reading goroutine.
+func (g *gateway) serve(r *request) {
+	switch r.Kind {
+	case remote.Withdrawal:
+		g.withdraw(r)
+	case remote.Burial:
+		g.bury(r)
+	case remote.Request:
+		g.postpone(r, true)
+	default:
+		g.attempt(r)
+	}
+}
+
+func (g *gateway) attempt(r *request) {
+	switch behind := r.ordered() && g.hasLane(r); {
+	case behind && r.Kind == remote.Operation && r.NoWait:
+		g.answer(r, shm.ErrWouldBlock, true)
+	case behind:
+		g.postpone(r, true)
+	case r.isMarker():
+		g.answer(r, nil, true)
+	default:
+		if err := g.node.Try(r.Owner, r.call); !errors.Is(err, shm.ErrWouldBlock) || r.call.GivesUp() {
+			g.answer(r, err, true)
+		} else {
+			g.postpone(r, r.Kind == remote.Buffered)
+		}
+	}
+}
+
+func (g *gateway) hasLane(r *request) bool {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	v := g.visitors[r.Owner]
+	return v != nil && v.lanes[r.Object] != nil
+}
+
+// postpone hands r to a goroutine: its own, or its lane's.
+func (g *gateway) postpone(r *request, inLane bool) {
+	r.keep()
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	v := g.visitor(r.Owner)
+	r.ctx = context.Background()
+	if r.Kind == remote.Operation {
+		r.ctx, r.cancel = context.WithCancel(r.ctx)
+		v.waits[r.Mailbox] = r
+	}
+	// A buffered send is still owed to its channel when its sender has died.
+	if r.Kind != remote.Buffered {
+		v.busy.Add(1)
+	}
+	if !inLane {
+		go g.complete(v, r)
+		return
+	}
+	if v.lanes[r.Object] == nil {
+		go g.runLane(v, r.Object)
+	}
+	v.lanes[r.Object] = append(v.lanes[r.Object], r)
+}
+
+// runLane keeps the request that it is running at the lane's head.
+func (g *gateway) runLane(v *visitor, id shm.ID) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	for len(v.lanes[id]) > 0 {
+		r := v.lanes[id][0]
+		g.mu.Unlock()
+		g.complete(v, r)
+		g.mu.Lock()
+		v.lanes[id][0] = nil
+		v.lanes[id] = v.lanes[id][1:]
+	}
+	delete(v.lanes, id)
+}
+
+func (g *gateway) complete(v *visitor, r *request) {
+	var err error
+	switch {
+	case r.Kind == remote.Request:
+		r.call.Out, err = g.agent.ServeRemote(r.Owner, r.data[0])
+	case !r.isMarker():
+		err = g.node.DoFor(r.ctx, r.Owner, r.call)
+	}
+	if r.cancel != nil {
+		g.mu.Lock()
+		if v.waits[r.Mailbox] == r {
+			delete(v.waits, r.Mailbox)
+		}
+		g.mu.Unlock()
+		r.cancel()
+	}
+	g.answer(r, err, false)
+	if r.Kind != remote.Buffered {
+		v.busy.Done()
+	}
+}
+
+// cancel ends a waiting operation's wait. One that is behind others in a lane is
+// taken out, to be answered at once. It is called with g.mu held.
+func (g *gateway) cancel(v *visitor, r *request) {
+	r.cancel()
+	if i := slices.Index(v.lanes[r.Object], r); i > 0 {
+		v.lanes[r.Object] = slices.Delete(v.lanes[r.Object], i, i+1)
+		go g.complete(v, r)
+	}
+}
+
+// withdraw does nothing if the operation has been answered already.
+func (g *gateway) withdraw(r *request) {
+	g.release(r.call)
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if v := g.visitors[r.Owner]; v != nil && v.waits[r.Mailbox] != nil {
+		g.cancel(v, v.waits[r.Mailbox])
+	}
+}
+
+// bury first ends the dead process's waits, since one of them may yet take a lock.
+func (g *gateway) bury(r *request) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	v := g.visitor(r.Owner)
+	delete(g.visitors, r.Owner)
+	for _, waiting := range v.waits {
+		g.cancel(v, waiting)
+	}
+	go func() {
+		v.busy.Wait()
+		g.answer(r, g.agent.BuryRemote(r.Owner, r.NoWait), false)
+	}()
+}

@@ -65,7 +65,7 @@ func ApplyAsync[A, R any](ctx context.Context, p *Pool, fn *worker.Func[A, R], a
 	s, _ := m.next(nil)
 	m.items, m.sent = nil, 0
 	if s.err == nil {
-		s = s.extract(0)
+		s = s.extract(0, 1)
 	}
 	m.call.backlog = []*shipment{s}
 	p.asyncQueueFor(m.call.def.Executable).add(ctx, 4*p.workers+4, func(sent func()) {

@@ -33,6 +33,7 @@ type call struct {
 	open              []*shipment
 	bytes             int         // of the items in open
 	backlog           []*shipment // to be sent before anything more from the source
+	moving            bool        // the backlog has items for an idle worker, however many are in flight
 	settled, reported int         // items, and how many of them Progress has heard of
 	failure           *TaskError  // the first
 }
@@ -93,7 +94,9 @@ func newCall[A, R any](p *Pool, f *task.Func[A, R], opts []CallOption) (*call, e
 }
 
 func (c *call) newPace() pace {
-	return newPace(c.pool.workers, max(c.chunk, 1), c.pool.session.Settings.UserPool.Bytes)
+	p := newPace(c.pool.workers, max(c.chunk, 1), c.pool.session.Settings.UserPool.Bytes)
+	p.allowFor(c.pool.remoteWorkers)
+	return p
 }
 
 // run returns when every item has an outcome, or with the reason that some never
@@ -160,7 +163,8 @@ func (c *call) receiveUntil(ctx context.Context, derive func(context.Context) (c
 // supply sends shipments until enough are in flight, the source runs dry for now
 // (starved), or nothing is left to send (done).
 func (c *call) supply(ctx context.Context) (starved, done bool, err error) {
-	for !c.stopped() && c.pace.wantsMore(len(c.open), c.bytes) {
+	for !c.stopped() && (c.pace.wantsMore(len(c.open), c.bytes) || c.moving) {
+		c.moving = false
 		var s *shipment
 		if len(c.backlog) > 0 {
 			s, c.backlog = c.backlog[0], c.backlog[1:]
@@ -199,8 +203,7 @@ func (c *call) send(ctx context.Context, s *shipment) (roomLeft bool, err error)
 	}
 	var rest []*shipment
 	for place := sent; place < s.len(); place++ {
-		s.finish(place)
-		rest = append(rest, s.extract(place))
+		rest = append(rest, s.extract(place, place+1))
 	}
 	c.backlog = append(rest, c.backlog...)
 	c.retire()

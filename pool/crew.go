@@ -10,7 +10,6 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"dragonmp.example/internal/config"
 	"dragonmp.example/internal/control"
 	"dragonmp.example/internal/session"
 	"dragonmp.example/internal/shm"
@@ -27,8 +26,9 @@ type crew struct {
 	isReady atomic.Bool
 	gone    chan struct{} // closed when no worker and no channel is left
 
-	tasks    session.Handle
-	results  *resultQueue // under PATCHED
+	sites    []*site
+	tasks    session.Handle // under PATCHED
+	results  *resultQueue   // under PATCHED
 	seats    []*seat
 	channels []session.Handle
 	starting atomic.Int64 // seats that have not had a worker yet
@@ -98,24 +98,34 @@ func (c *crew) failedToStart() bool {
 
 func (c *crew) open() (err error) {
 	s := c.pool.session
-	channel := func(flags shm.Flags, wait config.WaitMode) (h session.Handle) {
+	channel := func(node int, spec shm.Spec) (h session.Handle) {
 		if err != nil {
 			return h
 		}
-		spec := shm.Spec{Kind: shm.KindChannel, Flags: flags | shm.Infra | shm.Bound, Wait: wait}
-		if h, err = s.Create(c.ctx, session.Blueprint{Spec: spec}); err == nil {
+		spec.Kind, spec.Flags = shm.KindChannel, spec.Flags|shm.Infra|shm.Bound
+		if h, err = s.Create(c.ctx, session.Blueprint{Node: node, Spec: spec}); err == nil {
 			c.channels = append(c.channels, h)
 		}
 		return h
 	}
-	if c.pool.Strategy() == Patched {
-		c.tasks = channel(shm.Receipts, s.Settings.UserWait)
-		c.results = newResultQueue(c, channel(0, s.Settings.UserWait))
-	} else {
-		c.tasks = channel(0, s.Settings.UserWait)
+	if own := int(s.Self.Node()); c.pool.Strategy() == Patched {
+		c.tasks = channel(own, shm.Spec{Flags: shm.Receipts, Wait: s.Settings.UserWait})
+		c.results = newResultQueue(c, channel(own, shm.Spec{Wait: s.Settings.UserWait}))
 	}
-	for i := range c.pool.workers {
-		c.seats = append(c.seats, &seat{crew: c, index: i, inbox: channel(0, s.Settings.UserWait), ready: channel(0, s.Settings.InfraWait)})
+	tickets := shm.Spec{Wait: s.Settings.UserWait, Return: s.Settings.InfraReturn}
+	sites := map[int]*site{}
+	for rank, node := range c.pool.nodes {
+		if sites[node] == nil {
+			sites[node] = &site{node: node, tasks: c.tasks}
+			if c.sites = append(c.sites, sites[node]); c.results == nil {
+				sites[node].tasks = channel(node, tickets)
+			}
+		}
+		sites[node].workers++
+		c.seats = append(c.seats, &seat{
+			crew: c, site: sites[node], index: rank,
+			inbox: channel(node, tickets), ready: channel(node, shm.Spec{Wait: s.Settings.InfraWait}),
+		})
 	}
 	return err
 }

@@ -27,7 +27,7 @@ type death struct {
 // bury reports whether the worker may have died with an item.
 func (c *crew) bury(d *death) (lost bool, err error) {
 	for _, s := range c.outstanding() {
-		if s.batch == (session.Handle{}) {
+		if s.batch == (session.Handle{}) || s.site.node != d.exit.Node {
 			continue
 		}
 		claimed, err := c.buryInBatch(d, s)
@@ -90,8 +90,8 @@ func overran(timeout time.Duration, err error) error {
 func (c *call) retryOrFail(s *shipment, place int, err error) {
 	if s.retried >= c.retries {
 		c.settle(s, place, nil, err)
-	} else if s.finish(place) {
-		again := s.extract(place)
+	} else if !s.finished[place] {
+		again := s.extract(place, place+1)
 		again.retried++
 		c.backlog = append(c.backlog, again)
 	}

@@ -39,7 +39,7 @@ func (m *mapping[A, R]) next(p *pace) (*shipment, bool) {
 	}
 	s := newShipment(m.sent)
 	if m.call.toEach {
-		s.tickets = m.call.crew.seats[m.sent].inbox
+		s.seat = m.call.crew.seats[m.sent]
 	}
 	for m.sent < len(m.items) && (s.len() == 0 || !m.call.toEach && !p.isFull(s.len(), s.items.Len())) {
 		err := m.fn.Arg().Encode(&s.items, m.items[m.sent])

@@ -24,7 +24,14 @@ type native struct {
 
 func (n *native) send(ctx context.Context, s *shipment) (int, error) {
 	home := n.pool.session
-	o := home.BeginCreate(session.Blueprint{Spec: shm.Spec{Kind: shm.KindBatch, Flags: shm.Infra | shm.Bound, Wait: home.Settings.UserWait}})
+	if s.seat != nil {
+		s.site, s.tickets = s.seat.site, s.seat.inbox
+	} else {
+		s.site = leastLoaded(n.crew.sites)
+		s.tickets = s.site.tasks
+	}
+	s.count(s.left)
+	o := home.BeginCreate(session.Blueprint{Node: s.site.node, Spec: shm.Spec{Kind: shm.KindBatch, Flags: shm.Infra | shm.Bound, Wait: home.Settings.UserWait}})
 	s.collect = o
 	o.Key, o.Ends = n.heading, append(o.Ends, s.ends...)
 	o.Carry(s.items.Parts(), s.handles)
@@ -32,13 +39,10 @@ func (n *native) send(ctx context.Context, s *shipment) (int, error) {
 		return 0, err
 	}
 	s.batch, s.chunk = o.Handle(), 1
-	if s.tickets == (session.Handle{}) {
-		s.tickets = n.crew.tasks
-	}
 	if err := n.crew.register(s); err != nil {
 		return 0, err
 	}
-	if n.prompt {
+	if n.prompt || len(n.crew.sites) > 1 {
 		s.sentAt = time.Now()
 	}
 	// A supervisor may already have posted a ticket too, so from here on a failure
@@ -60,12 +64,21 @@ func (l *label) postTicket(ctx context.Context) error {
 func (n *native) receive(ctx context.Context) error {
 	n.batches.Set()
 	patience := time.Duration(0)
+	if len(n.crew.sites) > 1 {
+		again, err := n.rebalance(ctx)
+		if err != nil || n.moving {
+			return err
+		}
+		if again {
+			patience = rebalanceInterval
+		}
+	}
 	for _, s := range n.open {
 		s.collect.A, s.collect.B = poolworker.MaxShipment, 0
 		if n.prompt && s.len() > 1 {
-			if left := promptness - time.Since(s.sentAt); left <= 0 {
-				s.collect.B = 1
-			} else if patience == 0 {
+			if left := promptness - time.Since(s.sentAt); left <= 0 || !n.pool.session.IsLocal(s.batch) {
+				s.collect.B = 1 // which a request to another node could not be told later
+			} else if patience == 0 || left < patience {
 				patience = left
 			}
 		}
@@ -85,7 +98,10 @@ func (n *native) receive(ctx context.Context) error {
 		return err
 	}
 	s := n.open[i]
-	defer s.collect.Again(shm.OpCollect)
+	defer func() {
+		s.collect.Again(shm.OpCollect)
+		s.count(s.left)
+	}()
 	for message := range s.collect.Messages() {
 		report := poolworker.ReadReport(message)
 		if err := n.read(s, &report); err != nil {
@@ -96,7 +112,12 @@ func (n *native) receive(ctx context.Context) error {
 }
 
 func (n *native) forget(s *shipment) {
-	if s.batch != (session.Handle{}) {
+	s.count(0)
+	switch {
+	case s.batch == session.Handle{}:
+	case s.left == 0:
+		n.pool.session.FreeSoon(s.batch)
+	default: // it must be gone before its workers are nudged
 		_ = session.Free(s.batch) // fails only if the node is gone
 	}
 	if s.collect != nil {

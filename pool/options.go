@@ -44,7 +44,8 @@ func positive(option string, n int) error {
 }
 
 // Workers sets the number of workers. The default is the number of CPUs that the
-// job may use, by its affinity and its cgroup's quota.
+// job may use over all of its nodes, by their slots or else by affinity and cgroup
+// quota. Workers are spread over the nodes in that proportion.
 //
 // Unless they are set, GOMAXPROCS, OMP_NUM_THREADS and the like give each worker
 // its share of its node's CPUs.

@@ -20,14 +20,21 @@ const (
 // nothing of the work, and jitter in it would look like load.
 type pace struct {
 	workers int
-	chunk   int // a shipment is a multiple of this many items
-	items   int // in the next shipment
-	memory  int // how many bytes of items may be in flight
+	work    time.Duration // that a shipment should hold
+	chunk   int           // a shipment is a multiple of this many items
+	items   int           // in the next shipment
+	memory  int           // how many bytes of items may be in flight
 }
 
 func newPace(workers, chunk int, poolBytes int64) pace {
 	// The rest of the memory pool is for results, and for other calls.
-	return pace{workers: workers, chunk: chunk, items: chunk, memory: int(poolBytes / 4)}
+	return pace{workers: workers, work: shipmentWork, chunk: chunk, items: chunk, memory: int(poolBytes / 4)}
+}
+
+// allowFor makes shipments larger for workers on other nodes. Sending each takes a
+// round trip, and one caller has to keep all of them fed.
+func (p *pace) allowFor(remoteWorkers int) {
+	p.work = min(shipmentWork*time.Duration(1+remoteWorkers), 100*shipmentWork)
 }
 
 // wantsMore allows each worker a shipment to run and one to follow it, and a
@@ -44,7 +51,7 @@ func (p *pace) isFull(items, bytes int) bool {
 // observe learns from a finished shipment. The size falls at once and grows by
 // steps, as a few quick items prove little.
 func (p *pace) observe(items int, computed time.Duration) {
-	ideal := int(int64(shipmentWork) * int64(items) / int64(max(computed, 1)))
+	ideal := int(int64(p.work) * int64(items) / int64(max(computed, 1)))
 	p.items = max(min(ideal, max(4*items, p.items), batchItems)/p.chunk, 1) * p.chunk
 }
 

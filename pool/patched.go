@@ -26,7 +26,7 @@ type patched struct {
 func (p *patched) send(ctx context.Context, s *shipment) (sent int, err error) {
 	if p.token == (session.Handle{}) {
 		p.inbox.arrived = make(chan struct{}, 1)
-		p.token, err = p.pool.session.Create(ctx, session.Blueprint{Spec: shm.Spec{Kind: shm.KindLock, Flags: shm.Infra | shm.Bound}})
+		p.token, err = p.pool.session.Create(ctx, session.Blueprint{Node: int(p.crew.tasks.Node), Spec: shm.Spec{Kind: shm.KindLock, Flags: shm.Infra | shm.Bound}})
 		if err != nil {
 			return 0, err
 		}

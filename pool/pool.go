@@ -1,6 +1,7 @@
 package pool
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -19,7 +20,9 @@ import (
 // that overlap share its workers. It belongs to the process that made it.
 type Pool struct {
 	poolOptions
-	session *session.Session
+	session       *session.Session
+	nodes         []int // of each worker, by rank
+	remoteWorkers int
 
 	ctx        context.Context // ends, with the reason, when the pool is terminated
 	halt       context.CancelCauseFunc
@@ -79,15 +82,29 @@ func newPool(ctx context.Context, opts []Option) (p *Pool, err error) {
 	if p.session, err = session.Get(); err != nil {
 		return nil, err
 	}
-	if p.workers == 0 {
-		p.workers = p.session.Nodes[0].CPUs
-	}
-	if p.workers > shm.MaxProcesses {
-		return nil, fmt.Errorf("Workers(%d): a node holds at most %d processes of one job", p.workers, shm.MaxProcesses)
+	if err := p.place(); err != nil {
+		return nil, err
 	}
 	p.ctx, p.halt = context.WithCancelCause(context.Background())
 	p.stopParent = context.AfterFunc(ctx, p.followParent)
 	return p, nil
+}
+
+// place spreads the workers over the job's nodes.
+func (p *Pool) place() error {
+	s := p.session
+	p.workers = cmp.Or(p.workers, s.Slots())
+	if p.workers > shm.MaxProcesses*len(s.Nodes) {
+		return fmt.Errorf("Workers(%d): a node holds at most %d processes of one job", p.workers, shm.MaxProcesses)
+	}
+	var spread session.Spread
+	for range p.workers {
+		node := spread.Next(s)
+		if p.nodes = append(p.nodes, node); node != int(s.Self.Node()) {
+			p.remoteWorkers++
+		}
+	}
+	return nil
 }
 
 // followParent terminates the pool if the context of New has ended. Calls ask for

@@ -19,6 +19,7 @@ import (
 // A seat is a place for one worker, which its supervisor keeps filled.
 type seat struct {
 	crew         *crew
+	site         *site
 	index        int
 	inbox, ready session.Handle
 	process      atomic.Pointer[session.Process]
@@ -154,7 +155,7 @@ func exitError(exit control.Exit) *mp.ExitError { return (*mp.ExitError)(&exit.D
 
 func (s *seat) start() (*session.Process, error) {
 	c, p := s.crew, s.crew.pool
-	seat := poolworker.Seat{MaxTasks: p.maxTasks, Inbox: s.inbox, Ready: s.ready, Tasks: c.tasks}
+	seat := poolworker.Seat{MaxTasks: p.maxTasks, Inbox: s.inbox, Ready: s.ready, Tasks: s.site.tasks}
 	if c.results != nil {
 		seat.Results = c.results.channel
 	}
@@ -179,9 +180,10 @@ func (s *seat) start() (*session.Process, error) {
 		Argument:   arg.Parts(),
 		Handles:    handles,
 		Name:       "worker-" + strconv.Itoa(s.index),
+		Node:       s.site.node,
 		Rank:       s.index,
 		Size:       p.workers,
-		Defaults:   threadLimits(max(1, p.session.Nodes[0].CPUs/p.workers)),
+		Defaults:   threadLimits(max(1, p.session.Nodes[s.site.node].CPUs/s.site.workers)),
 		Grace:      session.DefaultGrace,
 	})
 }

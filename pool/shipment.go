@@ -1,6 +1,7 @@
 package pool
 
 import (
+	"slices"
 	"sync"
 	"time"
 
@@ -18,12 +19,15 @@ type shipment struct {
 	handles []session.Handle // those in the items
 	err     error            // its only item failed before it could be sent
 	retried int
+	seat    *seat // the only one that may run it, if that matters
 
-	finished []bool
-	left     int
-	computed time.Duration
-	sentAt   time.Time // only in a call that wants each result promptly
-	collect  *session.Op
+	finished   []bool
+	left       int
+	computed   time.Duration
+	sentAt     time.Time // only where it is needed
+	collect    *session.Op
+	counted    int // in its site's load
+	allClaimed bool
 
 	deaths []*death // guarded by crew.mu
 }
@@ -32,6 +36,7 @@ type shipment struct {
 type label struct {
 	id      uint64
 	batch   session.Handle // under NATIVE
+	site    *site          // under NATIVE
 	tickets session.Handle // the channel that gets the batch's ticket
 	chunk   int            // how many items a worker takes at once
 	bytes   int            // of its items
@@ -108,10 +113,16 @@ func (s *shipment) slice(dst [][]byte, first, end int) [][]byte {
 	return dst
 }
 
-// extract copies one item into a shipment of its own.
-func (s *shipment) extract(place int) *shipment {
-	single := newShipment(s.first + place)
-	single.addCopy(s.slice(nil, place, place+1), s.handles)
-	single.retried, single.tickets = s.retried, s.tickets
-	return single
+// extract moves the unfinished items from first up to end into a shipment of their
+// own, as copies.
+func (s *shipment) extract(first, end int) *shipment {
+	part := newShipment(s.first + first)
+	part.retried, part.seat, part.handles = s.retried, s.seat, slices.Clone(s.handles)
+	var bytes [][]byte
+	for place := first; place < end; place++ {
+		s.finish(place)
+		bytes = s.slice(bytes[:0], place, place+1)
+		part.addCopy(bytes, nil)
+	}
+	return part
 }

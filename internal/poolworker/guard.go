@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -26,6 +27,9 @@ type guard struct {
 	stopTimed context.CancelFunc
 	timeout   time.Duration
 	deadline  killTimer
+	asked     answer
+
+	nudges atomic.Uint64
 
 	mu     sync.Mutex
 	call   session.Handle
@@ -52,8 +56,27 @@ func (g *guard) follow(call session.Handle) {
 	}
 }
 
+// An answer is whether a call on another node was wanted after some number of nudges.
+type answer struct {
+	call   session.Handle
+	nudges uint64
+	wanted bool
+}
+
+// wanted asks another node only once for each call and each nudge.
+func (g *guard) wanted(call session.Handle) bool {
+	if g.session.IsLocal(call) {
+		return g.session.Exists(call)
+	}
+	if nudges := g.nudges.Load(); g.asked.call != call || g.asked.nudges != nudges {
+		g.asked = answer{call, nudges, g.session.Exists(call)}
+	}
+	return g.asked.wanted
+}
+
 // check cancels the running item if its call is gone.
 func (g *guard) check() {
+	g.nudges.Add(1)
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if g.call == (session.Handle{}) || g.doom != nil || g.session.Exists(g.call) {

@@ -47,7 +47,7 @@ func serve(ctx context.Context, seat Seat) (Farewell, error) {
 	w := &worker{Seat: seat, session: session.Current()}
 	w.guard = newGuard(ctx, w.session)
 	w.stillWant = func() error {
-		if !w.session.Exists(w.call) {
+		if !w.guard.wanted(w.call) {
 			return errUnwanted
 		}
 		return nil
@@ -90,7 +90,7 @@ func (w *worker) work(ctx context.Context) error {
 	sources := [...]*session.Op{session.Begin(w.Inbox, shm.OpGet), session.Begin(w.Tasks, shm.OpGet)}
 	var either session.Select
 	either.Set(sources[:]...)
-	for !w.retiring() {
+	for !w.retiring() || sources[1].Settled() {
 		i, err := either.Do(ctx)
 		if errors.Is(err, shm.ErrClosed) || ctx.Err() != nil {
 			return nil
@@ -100,7 +100,11 @@ func (w *worker) work(ctx context.Context) error {
 		}
 		r := reader{data: sources[i].Out}
 		tag := Tag(r.word())
-		w.call = w.session.HandleOf(shm.IDOf(r.word()))
+		if w.call = w.session.HandleOf(shm.IDOf(r.word())); tag != 0 {
+			w.call.Node = w.Tasks.Node
+		}
+		// A queue on another node must not give this worker a chunk while it is busy.
+		sources[1].Withdraw()
 		w.guard.follow(w.call)
 		if tag == 0 {
 			err = w.runBatch(sources[i].Out)
@@ -135,7 +139,10 @@ func (w *worker) runItem(tag Tag, arg []byte) (Status, time.Duration) {
 	began, err := time.Since(started), w.lookupErr
 	if err == nil {
 		ctx := w.guard.begin(tag, w.heading.Timeout)
-		err = w.guard.end(w.runner(ctx, arg, w.stillWant, &w.result))
+		if err = w.runner(ctx, arg, w.stillWant, &w.result); err == nil {
+			err = w.session.FlushAll(ctx)
+		}
+		err = w.guard.end(err)
 	}
 	computed := time.Since(started) - began
 	if err != nil {

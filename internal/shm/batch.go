@@ -11,7 +11,8 @@ const (
 	batchClaimed = 0 // storing this commits a claim
 	batchCount   = 8
 	batchHeading = 16 // its length
-	batchItems   = 24
+	batchOffered = 24 // the items from here on have been taken back
+	batchItems   = 32
 	batchStride  = 16
 )
 
@@ -37,6 +38,7 @@ func prepareBatch(n *Node, c *Call, s Spec) error {
 	n.put(at+batchClaimed, 0)
 	n.put(at+batchCount, count)
 	n.put(at+batchHeading, heading)
+	n.put(at+batchOffered, count)
 	at += batchItems
 	for _, end := range c.Ends {
 		n.put(at, uint64(end))
@@ -64,15 +66,15 @@ func stageResult(n *Node, c *Call, _ object) error {
 func next(n *Node, c *Call, o object) error {
 	b := n.blockOf(o, n.get(o.at(objectExtra)))
 	all, at := n.contents(b), b.payload()
-	claimed, count := n.get(at+batchClaimed), n.get(at+batchCount)
-	check(claimed <= count && count <= uint64(len(all))/batchStride)
+	claimed, offered, count := n.get(at+batchClaimed), n.get(at+batchOffered), n.get(at+batchCount)
+	check(claimed <= offered && offered <= count && count <= uint64(len(all))/batchStride)
 	if len(c.Data) != 0 {
-		if err := n.addResult(c, o, count); err != nil {
+		if err := n.addResult(c, o, offered); err != nil {
 			return err
 		}
 	}
 	c.N = 0
-	if c.A&NextClaim == 0 || claimed == count {
+	if c.A&NextClaim == 0 || claimed == offered {
 		return nil
 	}
 	item, start := at+batchItems+claimed*batchStride, uint64(0)
@@ -83,7 +85,7 @@ func next(n *Node, c *Call, o object) error {
 	c.Key, c.Out = rest[:heading], rest[heading:][start:n.get(item)]
 	n.put(item+8, uint64(c.owner))
 	n.put(at+batchClaimed, claimed+1)
-	c.N, c.M = claimed+1, count-claimed-1
+	c.N, c.M = claimed+1, offered-claimed-1
 	return nil
 }
 
@@ -124,5 +126,17 @@ func lastClaim(n *Node, c *Call, o object) error {
 	for c.N > 0 && n.get(at+batchItems+(c.N-1)*batchStride+8) != c.A {
 		c.N--
 	}
+	return nil
+}
+
+// reclaim makes the results so far due, as they may now be all that there will be.
+func reclaim(n *Node, c *Call, o object) error {
+	at := n.blockOf(o, n.get(o.at(objectExtra))).payload()
+	claimed, offered := n.get(at+batchClaimed), n.get(at+batchOffered)
+	check(claimed <= offered)
+	c.N, c.M = offered-min(c.A, offered-claimed), offered
+	n.put(at+batchOffered, c.N)
+	n.put(o.at(objectDue), n.get(o.at(channelSent)))
+	c.announce(o.changed())
 	return nil
 }

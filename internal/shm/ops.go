@@ -71,6 +71,9 @@ const (
 	// OpCollect is OpGetMany for a batch's results. It waits until they are due;
 	// once B has been 1, every result is due at once.
 	OpCollect
+	// OpReclaim takes back up to A unclaimed items from the batch's end: those from
+	// index N up to M.
+	OpReclaim
 	// OpLastClaim sets N to 1 plus the index of the last item that the Owner in A
 	// claimed, or 0.
 	OpLastClaim
@@ -229,6 +232,7 @@ func init() {
 
 		OpNext:      {kinds: of(KindBatch), before: stageResult, run: next, sends: true},
 		OpCollect:   {kinds: of(KindBatch), run: collect, ready: isDue},
+		OpReclaim:   {kinds: of(KindBatch), run: reclaim, sends: true},
 		OpLastClaim: {kinds: of(KindBatch), run: lastClaim, sends: true},
 
 		OpLock:          {kinds: of(KindLock), run: lock, ready: isFree, linesUp: true},

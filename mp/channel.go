@@ -5,7 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"sync"
 
+	"dragonmp.example/internal/codec"
 	"dragonmp.example/internal/session"
 	"dragonmp.example/internal/shm"
 )
@@ -27,11 +29,24 @@ func newChannel[T any](ctx context.Context, p *payload[T], kind uint8, flags shm
 
 // put sends v. The limit applies if the channel has none of its own.
 func (p *payload[T]) put(ctx context.Context, channel session.Handle, v T, limit uint64) error {
+	c, err := p.codec()
+	if err != nil {
+		return err
+	}
+	encoded := codec.GetBuffer()
+	defer encoded.Release()
+	if err := c.Encode(encoded, v); err != nil {
+		return err
+	}
+	parts, handles := encoded.Parts(), encoded.Handles()
+	if node, id := session.NodeOf(channel); node != nil && limit == 0 && len(handles) == 0 && ctx.Err() == nil && node.PutQuickly(id, parts) {
+		return nil
+	}
 	o := session.Begin(channel, shm.OpPut)
 	defer o.End()
 	o.A = limit
-	err := p.deliver(ctx, o, v)
-	if err == nil && o.M != 0 {
+	o.Carry(parts, handles)
+	if err = o.Do(ctx); err == nil && o.M != 0 {
 		err = awaitReceipt(ctx, o)
 	}
 	return err
@@ -62,7 +77,16 @@ func (p *payload[T]) tryPut(channel session.Handle, v T) error {
 	return p.deliver(context.Background(), o, v)
 }
 
+var idleBuffers = sync.Pool{New: func() any { return new([shm.SmallMessage]byte) }}
+
 func (p *payload[T]) get(ctx context.Context, channel session.Handle, noWait bool) (T, error) {
+	if node, id := session.NodeOf(channel); node != nil && ctx.Err() == nil {
+		buffer := idleBuffers.Get().(*[shm.SmallMessage]byte)
+		defer idleBuffers.Put(buffer)
+		if message, taken := node.GetQuickly(id, buffer[:0]); taken {
+			return p.decode(message)
+		}
+	}
 	o := session.Begin(channel, shm.OpGet)
 	defer o.End()
 	o.NoWait = noWait

@@ -3,9 +3,7 @@
 // Usage:
 //
 //	dragonrun [flags] PROGRAM [ARG...]
-//	dragonrun hosts [flags]
-//	dragonrun doctor [flags]
-//	dragonrun agent --join HOST:PORT
+//	dragonrun doctor
 //
 // The program gets dragonrun's standard streams and signals. Dragonrun exits with
 // the program's exit code, or 128 plus the signal that ended it. When either ends,
@@ -21,6 +19,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"dragonmp.example/internal/doctor"
 	"dragonmp.example/internal/launch"
 )
 
@@ -38,7 +37,6 @@ func main() {
 }
 
 func newCommand(code *int) *cobra.Command {
-	var options launch.Options
 	root := &cobra.Command{
 		Use:   "dragonrun [flags] PROGRAM [ARG...]",
 		Short: "Run a program as the first process of a job",
@@ -46,11 +44,8 @@ func newCommand(code *int) *cobra.Command {
 
 The program gets dragonrun's standard streams and signals. dragonrun exits with
 the program's exit code, or 128 plus the signal that ended it. When either ends,
-so does every process of the job. Everything after PROGRAM belongs to it.
-
-The job's nodes are the hosts that are given, or else those of the Slurm or PBS
-allocation, or else this host.`,
-		Example:               "  dragonrun --hostfile hosts ./solver --input data.csv\n  dragonrun --local-nodes 3 go run ./cmd/solver",
+so does every process of the job. Everything after PROGRAM belongs to it.`,
+		Example:               "  dragonrun ./solver --input data.csv\n  dragonrun go run ./cmd/solver",
 		Version:               version(),
 		SilenceErrors:         true,
 		SilenceUsage:          true,
@@ -60,15 +55,23 @@ allocation, or else this host.`,
 			if len(args) == 0 {
 				return errors.New("no program was given; see dragonrun --help")
 			}
-			return options.Check()
+			return nil
 		},
 		RunE: func(_ *cobra.Command, args []string) (err error) {
-			*code, err = launch.Run(args, options)
+			*code, err = launch.Run(args)
 			return err
 		},
 	}
-	addRunFlags(root, &options)
-	root.AddCommand(newHostsCommand(code), newDoctorCommand(code), newAgentCommand(code))
+	root.AddCommand(&cobra.Command{
+		Use:   "doctor",
+		Short: "Print the settings in force, and what is wrong with this host",
+		Args:  cobra.NoArgs,
+		Run: func(cmd *cobra.Command, _ []string) {
+			if !doctor.Report(cmd.OutOrStdout()) {
+				*code = 1
+			}
+		},
+	})
 	root.Flags().SetInterspersed(false)
 	root.SetFlagErrorFunc(func(_ *cobra.Command, err error) error { return fmt.Errorf("%w; see dragonrun --help", err) })
 	return root

@@ -244,3 +244,11 @@ func (s *Session) Exists(h Handle) bool {
 	}
 	return Do(context.Background(), h, shm.OpDescribe) == nil
 }
+
+// NodeOf returns this process's node if the object is on it, and otherwise nil.
+func NodeOf(h Handle) (*shm.Node, shm.ID) {
+	if s := current.Load(); s != nil && h.Job == s.Job && s.IsLocal(h) {
+		return s.Node, idOf(h)
+	}
+	return nil, shm.ID{}
+}

@@ -76,11 +76,16 @@ func get(n *Node, c *Call, o object) error {
 	if n.spec(o).Flags&(Receipts|Joinable) != 0 {
 		return n.pass(c, o, 1, head+s.size())
 	}
+	n.passInline(o, head, s)
+	c.announce(o.drained())
+	return nil
+}
+
+// passInline moves the head past one small message, with no journal.
+func (n *Node) passInline(o object, head uint64, s stamp) {
 	n.put(o.at(channelTaken), n.get(o.at(channelTaken))+1) // the commit
 	n.put(o.at(channelHead), head+s.size())
 	n.publishGone(o)
-	c.announce(o.drained())
-	return nil
 }
 
 // getMany takes a large message alone, or a run of small ones in one segment.

@@ -71,10 +71,14 @@ func put(n *Node, c *Call, o object) error {
 	return nil
 }
 
-// announceMessage wakes sleeping receivers, unless one that spins will see the
-// message first. That one passes the duty on in stopSpinning.
+// receiversAsleep reports whether a new message calls for a wake-up. It does not
+// if a receiver is spinning, as that one passes the duty on in stopSpinning.
+func (n *Node) receiversAsleep(o object) bool {
+	return n.load(uint64(o.changed())) != 0 && n.load(o.at(objectSpinners)) == 0
+}
+
 func (n *Node) announceMessage(c *Call, o object) {
-	if n.load(uint64(o.changed())) != 0 && n.load(o.at(objectSpinners)) == 0 {
+	if n.receiversAsleep(o) {
 		c.announce(o.changed())
 	}
 }
@@ -98,6 +102,16 @@ func (n *Node) appendRecord(c *Call, o object, data [][]byte) (uint64, error) {
 		tail = n.get(o.at(channelTail))
 	}
 
+	n.writeRecord(o, tail, s, data, c.staged)
+	if c.staged != 0 {
+		c.staged = 0
+		n.countBlocks(-1)
+	}
+	return tail, nil
+}
+
+// writeRecord commits a record that fits at the tail, and moves the tail past it.
+func (n *Node) writeRecord(o object, tail uint64, s stamp, data [][]byte, staged block) {
 	// A receiver has read these lines since they were last written, and the commit
 	// would have to wait for each.
 	for ahead := uint64(0); ahead < min(s.size(), 256); ahead += 64 {
@@ -105,20 +119,17 @@ func (n *Node) appendRecord(c *Call, o object, data [][]byte) (uint64, error) {
 	}
 	// Old payload where the next stamp goes could pass for one.
 	n.put(tail+s.size(), 0)
-	if c.staged == 0 {
+	if staged == 0 {
 		n.gather(tail+8, data)
 		n.store(tail, uint64(s))
 	} else {
-		n.put(o.at(channelHandover), uint64(c.staged))
-		n.put(c.staged.at(blockOwner), o.tag())
+		n.put(o.at(channelHandover), uint64(staged))
+		n.put(staged.at(blockOwner), o.tag())
 		n.store(tail, uint64(s))
 		n.put(o.at(channelHandover), 0)
-		c.staged = 0
-		n.countBlocks(-1)
 	}
-	n.put(o.at(channelSent), number)
+	n.put(o.at(channelSent), n.get(o.at(channelSent))+1)
 	n.put(o.at(channelTail), tail+s.size())
-	return tail, nil
 }
 
 func (n *Node) addSegment(c *Call, o object, length uint64) error {

@@ -1,0 +1,69 @@
+package shm
+
+// These are OpPut and OpGet for a small message on a plain channel when nothing is
+// in the way, without the cost of a Call. They change shared memory through the
+// same functions. In any other case, damage included, they do nothing and report
+// false, and the caller makes the Call.
+
+// enterQuickly takes a latch of a plain channel if it is free.
+func (n *Node) enterQuickly(id ID, which uint64) (object, bool) {
+	if !n.valid(id) || n.load(nodeFate) != 0 {
+		return 0, false
+	}
+	o, free := objectAt(uint64(id.Index)), uint64(id.Gen)<<32
+	if s := n.spec(o); s.Kind != KindChannel && s.Kind != KindPipe || s.Flags&(Receipts|Rendezvous|Joinable) != 0 {
+		return 0, false
+	}
+	return o, n.cas(o.at(which), free, free|n.slot)
+}
+
+// inPools reports whether a small record at an offset would lie in the memory pools.
+func (n *Node) inPools(at uint64) bool {
+	return at >= n.infra.start && at < uint64(len(n.data))-2*inlineLimit && at%8 == 0
+}
+
+// PutQuickly sends a message, and reports whether it did.
+func (n *Node) PutQuickly(id ID, data [][]byte) (sent bool) {
+	size := sizeOf(data)
+	if size > inlineLimit {
+		return false
+	}
+	raceRelease(id)
+	o, ok := n.enterQuickly(id, objectSending)
+	if !ok {
+		return false
+	}
+	tail, segment, count := n.get(o.at(channelTail)), n.get(o.at(channelLast)), n.get(o.at(channelSent))
+	s, limit := newStamp(recordInline, count+1, size), n.get(o.at(objectLimit))
+	if sent = n.load(o.at(objectClosed)) == 0 && (limit == 0 || count-n.get(o.at(channelSeenGone)) < limit) &&
+		n.inPools(segment) && n.inPools(tail) && tail > segment && tail+s.size()+8 <= segment+n.get(segment+blockSize); sent {
+		n.writeRecord(o, tail, s, data, 0)
+	}
+	n.release(o.sending(), id.Gen)
+	if sent && n.receiversAsleep(o) {
+		n.wake(o.changed())
+	}
+	return sent
+}
+
+// GetQuickly appends the oldest message to buffer, and reports whether it did.
+func (n *Node) GetQuickly(id ID, buffer []byte) (_ []byte, taken bool) {
+	raceRelease(id)
+	o, ok := n.enterQuickly(id, objectLatch)
+	if !ok {
+		return buffer, false
+	}
+	if head := n.get(o.at(channelHead)); n.inPools(head) {
+		s := stamp(n.load(head))
+		if taken = s.kind() == recordInline && s.is(n.get(o.at(channelTaken))+1) && s.value() <= inlineLimit; taken {
+			buffer = append(buffer, n.bytes(head+8, s.value())...)
+			n.passInline(o, head, s)
+		}
+	}
+	n.release(o.latch(), id.Gen)
+	if taken {
+		n.notify(o.drained())
+		raceAcquire(id)
+	}
+	return buffer, taken
+}

@@ -3,7 +3,9 @@
 // Usage:
 //
 //	dragonrun [flags] PROGRAM [ARG...]
-//	dragonrun doctor
+//	dragonrun hosts [flags]
+//	dragonrun doctor [flags]
+//	dragonrun agent --join HOST:PORT
 //
 // The program gets dragonrun's standard streams and signals. Dragonrun exits with
 // the program's exit code, or 128 plus the signal that ended it. When either ends,
@@ -19,7 +21,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"dragonmp.example/internal/doctor"
 	"dragonmp.example/internal/launch"
 )
 
@@ -37,6 +38,7 @@ func main() {
 }
 
 func newCommand(code *int) *cobra.Command {
+	var options launch.Options
 	root := &cobra.Command{
 		Use:   "dragonrun [flags] PROGRAM [ARG...]",
 		Short: "Run a program as the first process of a job",
@@ -44,8 +46,11 @@ func newCommand(code *int) *cobra.Command {
 
 The program gets dragonrun's standard streams and signals. dragonrun exits with
 the program's exit code, or 128 plus the signal that ended it. When either ends,
-so does every process of the job. Everything after PROGRAM belongs to it.`,
-		Example:               "  dragonrun ./solver --input data.csv\n  dragonrun go run ./cmd/solver",
+so does every process of the job. Everything after PROGRAM belongs to it.
+
+The job's nodes are the hosts that are given, or else those of the Slurm or PBS
+allocation, or else this host.`,
+		Example:               "  dragonrun --hostfile hosts ./solver --input data.csv\n  dragonrun --local-nodes 3 go run ./cmd/solver",
 		Version:               version(),
 		SilenceErrors:         true,
 		SilenceUsage:          true,
@@ -55,23 +60,15 @@ so does every process of the job. Everything after PROGRAM belongs to it.`,
 			if len(args) == 0 {
 				return errors.New("no program was given; see dragonrun --help")
 			}
-			return nil
+			return options.Check()
 		},
 		RunE: func(_ *cobra.Command, args []string) (err error) {
-			*code, err = launch.Run(args)
+			*code, err = launch.Run(args, options)
 			return err
 		},
 	}
-	root.AddCommand(&cobra.Command{
-		Use:   "doctor",
-		Short: "Print the settings in force, and what is wrong with this host",
-		Args:  cobra.NoArgs,
-		Run: func(cmd *cobra.Command, _ []string) {
-			if !doctor.Report(cmd.OutOrStdout()) {
-				*code = 1
-			}
-		},
-	})
+	addRunFlags(root, &options)
+	root.AddCommand(newHostsCommand(code), newDoctorCommand(code), newAgentCommand(code))
 	root.Flags().SetInterspersed(false)
 	root.SetFlagErrorFunc(func(_ *cobra.Command, err error) error { return fmt.Errorf("%w; see dragonrun --help", err) })
 	return root

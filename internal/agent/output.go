@@ -7,7 +7,6 @@ import (
 	"os"
 	"sync"
 	"syscall"
-	"time"
 
 	"dragonmp.example/internal/lines"
 	"dragonmp.example/internal/shm"
@@ -34,7 +33,7 @@ func (w *sharedWriter) Write(p []byte) (int, error) {
 // output is a child's standard descriptors.
 type output struct {
 	theirs  []*os.File // the child's stdin, stdout and stderr
-	pipes   []*pipe
+	pipes   []*lines.Pipe
 	tail    lines.Tail
 	copying sync.WaitGroup
 }
@@ -52,7 +51,7 @@ func newOutput() (*output, error) {
 			o.abandon()
 			return nil, err
 		}
-		o.pipes, o.theirs = append(o.pipes, &pipe{file: r}), append(o.theirs, w)
+		o.pipes, o.theirs = append(o.pipes, lines.NewPipe(r)), append(o.theirs, w)
 	}
 	return o, nil
 }
@@ -72,42 +71,17 @@ func (o *output) closeChildEnds() {
 
 func (o *output) abandon() {
 	for _, p := range o.pipes {
-		_ = p.file.Close()
+		_ = p.Close()
 	}
 }
 
 // drain returns when all that a dead child wrote has been forwarded.
 func (o *output) drain() {
 	for _, p := range o.pipes {
-		_ = p.file.SetReadDeadline(time.Unix(0, 1))
+		p.Drain()
 	}
 	o.copying.Wait()
 	o.abandon()
-}
-
-// A pipe reads to its end of file or, once its read deadline has passed, until
-// it is empty: a daemon that the child left behind may hold it open for ever.
-type pipe struct {
-	file  *os.File
-	extra int // bytes read since the deadline
-}
-
-// drainLimit is the most that Linux lets a pipe hold by default.
-const drainLimit = 1 << 20
-
-func (p *pipe) Read(b []byte) (int, error) {
-	n, err := p.file.Read(b)
-	if !errors.Is(err, os.ErrDeadlineExceeded) {
-		return n, err
-	}
-	if raw, err := p.file.SyscallConn(); err == nil && p.extra < drainLimit {
-		_ = raw.Control(func(fd uintptr) { n, _ = syscall.Read(int(fd), b) })
-	}
-	if n <= 0 {
-		return 0, io.EOF
-	}
-	p.extra += n
-	return n, nil
 }
 
 // forwardOutput copies a child's streams to the parent if it asked for them, and

@@ -1,8 +1,7 @@
-// Package doctor checks whether a host can run a job.
+// Package doctor checks whether a host, or a cluster, can run a job.
 package doctor
 
 import (
-	"context"
 	"fmt"
 	"io"
 	"os"
@@ -14,6 +13,7 @@ import (
 
 	"dragonmp.example/internal/config"
 	"dragonmp.example/internal/host"
+	"dragonmp.example/internal/netconf"
 	"dragonmp.example/internal/session"
 )
 
@@ -39,23 +39,45 @@ func (r *report) line(verdict, what, format string, args ...any) {
 	fmt.Fprintf(r.out, "  %s\t%s\t%s\n", verdict, what, strings.ReplaceAll(fmt.Sprintf(format, args...), "\n", "; "))
 }
 
-// Report prints the settings in force and the state of this host, and reports
-// whether a job can run here.
-func Report(w io.Writer) bool {
+func write(w io.Writer, fill func(*report)) (healthy bool) {
 	r := &report{out: tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)}
-	fmt.Fprintln(r.out, "Settings")
-	r.settings()
-	name, _ := os.Hostname()
-	fmt.Fprintln(r.out, "Host", name)
-	r.ok("CPUs", "%d", host.CPUs())
-	r.limits()
-	if settings, err := config.Load(os.Getenv); err == nil && r.memory(settings) {
-		r.job()
-	}
+	fill(r)
 	return r.out.Flush() == nil && !r.failed
 }
 
+// Report prints the settings in force and the state of this host, and reports
+// whether a job can run here. The network is as for dragonrun's --network.
+func Report(w io.Writer, network string) bool {
+	return write(w, func(r *report) {
+		r.settings()
+		name, _ := os.Hostname()
+		fmt.Fprintln(r.out, "Host", name)
+		r.host(network)
+	})
+}
+
+func (r *report) host(network string) {
+	r.ok("CPUs", "%d", host.CPUs())
+	r.limits()
+	r.addresses(network)
+	if settings, err := config.Load(os.Getenv); err == nil && r.memory(settings) {
+		r.job()
+	}
+}
+
+func (r *report) addresses(network string) {
+	switch addresses, err := netconf.Addresses(netconf.Options{Network: network}); {
+	case err == nil:
+		r.ok("addresses", "%s", strings.Trim(fmt.Sprint(addresses), "[]"))
+	case network != "":
+		r.fail("addresses", err)
+	default:
+		r.warn("addresses", "%v", err) // a job on one host needs none
+	}
+}
+
 func (r *report) settings() {
+	fmt.Fprintln(r.out, "Settings")
 	entries := config.Describe(os.Getenv)
 	for _, e := range entries {
 		switch {
@@ -132,12 +154,7 @@ func (r *report) job() {
 		return
 	}
 	defer job.EndJob()
-	ctx := context.Background()
-	p, err := job.Start(ctx, session.Launch{Command: []string{"/bin/sh", "-c", ":"}})
-	if err == nil {
-		_, err = session.AwaitExit(ctx, p.Record())
-	}
-	if err != nil {
+	if err := try(job, 0); err != nil {
 		r.fail("a trial job", err)
 		return
 	}

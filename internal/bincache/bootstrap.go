@@ -1,0 +1,125 @@
+package bincache
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"runtime"
+	"strconv"
+	"strings"
+	"sync"
+)
+
+// ReportWord starts the one line that the bootstrap script prints.
+const ReportWord = "dragonmp-bootstrap"
+
+// script runs dragonrun from the cache. It reports the platform and whether it has
+// the binary, and if not reads it from stdin. With no arguments for dragonrun it
+// ends there, and with a size of 0 after the report.
+//
+// It is sent as one line in single quotes through the user's login shell, which
+// may be csh or fish. So it has no single quote, backslash or exclamation mark,
+// and it never holds anything that came from the user.
+const script = `
+hash=$1 size=$2 uid=$(id -u);
+shift 2;
+fail() { echo "$*" >&2; exit 1; };
+private() {
+	(umask 077; mkdir -p "$1") 2>/dev/null && [ -w "$1" ] || return 1;
+	set -- $(ls -ldn "$1");
+	case "$1 $3" in drwx--[-S]---*" $uid") return 0;; esac;
+	return 1;
+};
+whole() {
+	[ -x "$1" ] || return 1;
+	sum=$( (sha256sum || shasum -a 256) <"$1" 2>/dev/null) || { [ "$size" = 0 ] || [ $(wc -c <"$1") = "$size" ]; return; };
+	[ "${sum%% *}" = "$hash" ];
+};
+dir=${XDG_CACHE_HOME:-$HOME/.cache}/dragonmp;
+private "$dir" || { dir=${TMPDIR:-/tmp}/dragonmp-$uid; private "$dir"; } || fail "no private folder for binaries: $dir is not yours alone";
+bin=$dir/$hash/dragonrun;
+state=lacks;
+whole "$bin" && state=has;
+echo;
+echo "` + ReportWord + ` $state $(uname -sm) $SLURMD_NODENAME";
+[ "$size" = 0 ] && exit;
+if [ $state = lacks ]; then
+	part=$dir/$hash/.part$$.$(uname -n);
+	(umask 077; mkdir -p "$dir/$hash" && head -c "$size" >"$part") && chmod 700 "$part" && whole "$part" &&
+		{ ln "$part" "$bin" 2>/dev/null || whole "$bin" || mv -f "$part" "$bin"; };
+	saved=$?;
+	rm -f "$part";
+	[ $saved = 0 ] || fail "dragonrun could not be saved in $dir";
+fi;
+touch "$dir/$hash";
+[ $# = 0 ] || exec "$bin" "$@"`
+
+// Self is the running dragonrun, for sending to other hosts.
+type Self struct {
+	file *os.File
+	hash string
+	size int64
+}
+
+// OwnPath finds this program even after a rebuild, where the system can.
+func OwnPath() (string, error) {
+	if runtime.GOOS == "linux" {
+		return "/proc/self/exe", nil
+	}
+	return os.Executable()
+}
+
+// OpenSelf reads and hashes this program, once.
+var OpenSelf = sync.OnceValues(func() (*Self, error) {
+	path, err := OwnPath()
+	if err != nil {
+		return nil, err
+	}
+	f, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	info, err := f.Stat()
+	if err != nil {
+		return nil, err
+	}
+	hash, err := hashOf(f, info.Size())
+	return &Self{f, hash, info.Size()}, err
+})
+
+// Command returns the arguments that run dragonrun with args on a host. The first
+// line with [ReportWord] that they print is for [ParseReport].
+func (s *Self) Command(args ...string) []string { return s.command(s.size, args) }
+
+// Probe returns arguments that only print the report.
+func (s *Self) Probe() []string { return s.command(0, nil) }
+
+func (s *Self) command(size int64, args []string) []string {
+	oneLine := strings.Join(strings.Fields(script), " ")
+	return append([]string{"/bin/sh", "-c", oneLine, "dragonrun", s.hash, strconv.FormatInt(size, 10)}, args...)
+}
+
+// Send writes the binary, for a host that lacks it.
+func (s *Self) Send(w io.Writer) error {
+	_, err := io.Copy(w, io.NewSectionReader(s.file, 0, s.size))
+	return err
+}
+
+// Install puts the binary in this host's cache, and returns its path.
+func (s *Self) Install() (string, error) { return cached("dragonrun", s.hash, s.size, s.Send) }
+
+// A Report is what the bootstrap script found.
+type Report struct {
+	Lacks     bool
+	SlurmName string
+}
+
+// ParseReport reads what follows [ReportWord]. It fails for a host that cannot run
+// this binary.
+func ParseReport(line string) (Report, error) {
+	fields := strings.Fields(line)
+	if len(fields) < 3 {
+		return Report{}, fmt.Errorf("its shell answered %q", line)
+	}
+	return Report{Lacks: fields[0] == "lacks", SlurmName: strings.Join(fields[3:], " ")}, checkUname(fields[1], fields[2])
+}

@@ -1,0 +1,82 @@
+package clusteragent
+
+import (
+	"cmp"
+	"fmt"
+	"net"
+	"net/netip"
+	"os"
+	"strconv"
+
+	"dragonmp.example/internal/agent"
+	"dragonmp.example/internal/config"
+	"dragonmp.example/internal/netconf"
+	"dragonmp.example/internal/overlay"
+	"dragonmp.example/internal/transport"
+)
+
+// A network is a node's end of the links to its peers.
+type network struct {
+	mesh      *transport.Mesh // nil in a job of one node, which opens no port
+	addresses []string
+	jobCache  *netconf.Options // if the cache goes with the job
+}
+
+func (n *network) open(self int, job overlay.Job) error {
+	if job.Size == 1 {
+		return nil
+	}
+	addresses, err := n.discover(job)
+	if err != nil {
+		return err
+	}
+	cfg := transport.Config{Self: self, Security: transport.Security{Secret: []byte(job.Secret), TLS: job.TLS}, Timeout: job.NodeTimeout}
+	if job.Loopback || job.Network != "" {
+		addresses = addresses[:1]
+		cfg.Host = addresses[0].String()
+	}
+	if cfg.Ports, err = transport.ParsePorts(job.Ports); err != nil {
+		return err
+	}
+	if n.mesh, err = transport.Listen(cfg); err != nil {
+		return fmt.Errorf("listening for the other nodes: %w", err)
+	}
+	for _, a := range addresses {
+		n.addresses = append(n.addresses, net.JoinHostPort(a.String(), strconv.Itoa(n.mesh.Port())))
+	}
+	return nil
+}
+
+func (n *network) discover(job overlay.Job) ([]netip.Addr, error) {
+	if job.Loopback && job.Network == "" {
+		return []netip.Addr{netip.AddrFrom4([4]byte{127, 0, 0, 1})}, nil
+	}
+	settings, err := config.Load(job.Getenv)
+	if err != nil {
+		return nil, err
+	}
+	o := netconf.Options{
+		Network: job.Network, CacheDir: os.TempDir(),
+		Salt: cmp.Or(job.NetCacheSalt, settings.NetCacheSalt), CacheTimeout: settings.NetCacheTimeout,
+	}
+	if job.NetCacheSalt != "" {
+		n.jobCache = &o
+	}
+	return netconf.Addresses(o)
+}
+
+// link joins the agent to its peers, and lets it accept processes.
+func (n *network) link(a *agent.Agent, roster *overlay.Roster) error {
+	// With the gateway: if n.mesh != nil { return gateway.Start(a, n.mesh, roster.Nodes, roster.Addresses) }
+	a.Serve(roster.Nodes)
+	return nil
+}
+
+func (n *network) close() {
+	if n.mesh != nil {
+		_ = n.mesh.Close()
+	}
+	if n.jobCache != nil {
+		_ = netconf.Forget(*n.jobCache)
+	}
+}

@@ -1,0 +1,190 @@
+package clusteragent
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"os/exec"
+	"strconv"
+	"sync"
+	"syscall"
+
+	"dragonmp.example/internal/control"
+	"dragonmp.example/internal/host"
+	"dragonmp.example/internal/lines"
+	"dragonmp.example/internal/nursery"
+	"dragonmp.example/internal/overlay"
+	"dragonmp.example/internal/subtree"
+)
+
+const exitCannotRun, exitNotFound = 126, 127
+
+// ranks are the processes that a node runs for the launcher: copies of the
+// program, or the first process alone.
+type ranks struct {
+	node    *node
+	running sync.WaitGroup
+
+	mu        sync.Mutex
+	processes []*nursery.Process
+	started   bool
+	early     []overlay.Signal // those that came while the program was on its way
+	killed    bool
+}
+
+func (r *ranks) run(run *overlay.Run) {
+	if run.Counts[r.node.self.Index] == 0 {
+		return
+	}
+	path, err := r.find(run)
+	if err == nil {
+		err = r.startAll(path, run)
+	}
+	if err != nil {
+		code := exitCannotRun
+		if errors.Is(err, fs.ErrNotExist) {
+			code = exitNotFound
+		}
+		r.node.vertex.Send(overlay.Launcher, overlay.Message{Failure: r.node.failure(code, err)})
+	}
+}
+
+func (r *ranks) find(run *overlay.Run) (string, error) {
+	if run.Command {
+		for _, name := range []string{run.Program.Path, run.Args[0]} {
+			if path, err := exec.LookPath(name); err == nil {
+				return path, nil
+			}
+		}
+	}
+	return r.node.store.Obtain(run.Program)
+}
+
+func (r *ranks) startAll(path string, run *overlay.Run) error {
+	first, size := 0, 0
+	for node, count := range run.Counts {
+		if node < r.node.self.Index {
+			first += count
+		}
+		size += count
+	}
+	dir := r.node.agent.Folder(run.Dir)
+	env := append(host.Localize(run.Env), control.EnvAddress+"="+r.node.agent.Address())
+
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.killed {
+		return nil
+	}
+	for i := range run.Counts[r.node.self.Index] {
+		attr := &syscall.ProcAttr{Dir: dir, Env: env, Sys: &syscall.SysProcAttr{Setpgid: true}}
+		if run.Ranked {
+			attr.Env = append(env[:len(env):len(env)], control.EnvRank+"="+strconv.Itoa(first+i), control.EnvSize+"="+strconv.Itoa(size))
+		}
+		nursery.DieWithParent(attr.Sys)
+		if err := r.start(first+i, path, run.Args, attr); err != nil {
+			return fmt.Errorf("%s: %w", path, err)
+		}
+	}
+	r.started = true
+	for _, s := range r.early {
+		r.raise(s)
+	}
+	return nil
+}
+
+func (r *ranks) start(rank int, path string, args []string, attr *syscall.ProcAttr) error {
+	streams, err := subtree.NewStreams()
+	if err != nil {
+		return err
+	}
+	if rank != 0 {
+		_ = streams.In.Close()
+	}
+	p, err := streams.Start(path, args, attr)
+	if err != nil {
+		return err
+	}
+	r.processes = append(r.processes, p)
+	if rank == 0 {
+		go r.feed(streams.In)
+	}
+	r.running.Go(func() { r.watch(rank, p, streams) })
+	return nil
+}
+
+// feed copies the launcher's stdin, no faster than the process reads it.
+func (r *ranks) feed(stdin *os.File) {
+	defer stdin.Close()
+	for {
+		reply, err := r.node.vertex.Ask(overlay.Message{Stdin: &struct{}{}})
+		if err != nil || len(reply.Data) == 0 {
+			return
+		}
+		if _, err := stdin.Write(reply.Data); err != nil {
+			return
+		}
+	}
+}
+
+func (r *ranks) watch(rank int, p *nursery.Process, streams *subtree.Streams) {
+	var copying sync.WaitGroup
+	pipes := []*lines.Pipe{lines.NewPipe(streams.Out), lines.NewPipe(streams.Err)}
+	for i, pipe := range pipes {
+		copying.Go(func() {
+			_ = lines.Copy(breaker{output{r.node.vertex, i == 1}, pipe}, pipe)
+			_ = pipe.Close()
+		})
+	}
+	status := <-p.Ended
+	for _, pipe := range pipes {
+		pipe.Drain()
+	}
+	copying.Wait()
+	exit := &overlay.Exit{Rank: rank, Code: status.ExitStatus()}
+	if status.Signaled() {
+		exit.Signal = status.Signal()
+	}
+	r.node.vertex.Send(overlay.Launcher, overlay.Message{Exit: exit})
+}
+
+// A breaker passes a broken pipe on to the process, so that "dragonrun ... | head"
+// ends as the program alone would.
+type breaker struct {
+	output io.Writer
+	pipe   io.Closer
+}
+
+func (b breaker) Write(p []byte) (int, error) {
+	n, err := b.output.Write(p)
+	if err != nil {
+		_ = b.pipe.Close()
+	}
+	return n, err
+}
+
+func (r *ranks) signal(s overlay.Signal) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.started {
+		r.raise(s)
+	} else {
+		r.early = append(r.early, s)
+	}
+}
+
+func (r *ranks) raise(s overlay.Signal) {
+	for _, p := range r.processes {
+		nursery.Get().Signal(p, s.Number, s.Group)
+	}
+}
+
+// kill ends the processes, and lets no more start.
+func (r *ranks) kill() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.killed = true
+	r.raise(overlay.Signal{Number: syscall.SIGKILL})
+}

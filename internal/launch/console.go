@@ -1,0 +1,84 @@
+package launch
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"dragonmp.example/internal/control"
+	"dragonmp.example/internal/overlay"
+)
+
+const (
+	stdinPieceBytes = 64 << 10
+	foregroundPoll  = 200 * time.Millisecond
+	sayPatience     = time.Second
+)
+
+// A console is the launcher's two output streams. They share a mutex, as they are
+// often one terminal or one pipe.
+type console struct {
+	label bool
+
+	mu    sync.Mutex
+	nodes atomic.Pointer[[]control.Node]
+}
+
+// name gives the labels their text.
+func (c *console) name(nodes []control.Node) { c.nodes.Store(&nodes) }
+
+func (c *console) print(node int, o *overlay.Output) error {
+	text := o.Lines
+	if nodes := c.nodes.Load(); c.label && nodes != nil && node >= 0 && node < len(*nodes) {
+		text = nil
+		for line := range bytes.Lines(o.Lines) {
+			text = fmt.Appendf(text, "[%s] %s", (*nodes)[node].Host, line)
+		}
+	}
+	w := os.Stdout
+	if o.Stderr {
+		w = os.Stderr
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	_, err := w.Write(text)
+	if errors.Is(err, syscall.EPIPE) {
+		return syscall.EPIPE // which the agent knows by its text
+	}
+	return err
+}
+
+// say prints a line of the launcher's own. It does not queue behind the job's
+// output, and waits only briefly for a stream that no one is reading.
+func (c *console) say(format string, args ...any) {
+	printed := make(chan struct{})
+	go func() {
+		defer close(printed)
+		fmt.Fprintf(os.Stderr, "dragonrun: "+format+"\n", args...)
+	}()
+	select {
+	case <-printed:
+	case <-time.After(sayPatience):
+	}
+}
+
+// readStdin returns nothing at the end. It leaves a terminal alone while the job
+// is in the background, where a read would stop the launcher whether or not the
+// program wants input.
+func readStdin() []byte {
+	signal.Ignore(syscall.SIGTTIN) // such a read then fails with EIO
+	piece := make([]byte, stdinPieceBytes)
+	for {
+		n, err := os.Stdin.Read(piece)
+		if _, notTerminal := foregroundGroup(); !errors.Is(err, syscall.EIO) || notTerminal != nil {
+			return piece[:n]
+		}
+		time.Sleep(foregroundPoll)
+	}
+}

@@ -1,0 +1,148 @@
+// Package overlay is the tree that joins a job's launcher to its agents. It
+// carries start-up, output, signals, binaries and shutdown, never users' messages.
+//
+// The launcher is the root, and is not a node. An [Edge] is any byte stream, and
+// a [Vertex] routes among the edges that meet in one process.
+package overlay
+
+import (
+	"syscall"
+	"time"
+
+	"dragonmp.example/internal/control"
+)
+
+// The addresses that are not a node's index.
+const (
+	Launcher = -1
+	Everyone = -2 // every node
+)
+
+// A Message has at most one of its pointers set.
+type Message struct {
+	From, To int
+
+	Call    uint64 `msgpack:",omitempty"` // pairs a request with its reply
+	IsReply bool   `msgpack:",omitempty"`
+	Error   string `msgpack:",omitempty"` // in a reply
+	Data    []byte `msgpack:",omitempty"` // in a reply
+
+	// From parent to child.
+	Setup *Setup    `msgpack:",omitempty"`
+	Stop  *struct{} `msgpack:",omitempty"`
+
+	// From the launcher.
+	Roster *Roster          `msgpack:",omitempty"`
+	Run    *Run             `msgpack:",omitempty"`
+	Signal *Signal          `msgpack:",omitempty"`
+	Found  *control.Program `msgpack:",omitempty"`
+
+	// To the launcher.
+	Ready   *Ready    `msgpack:",omitempty"`
+	Linked  *struct{} `msgpack:",omitempty"` // answers Roster
+	Exit    *Exit     `msgpack:",omitempty"`
+	Failure *Failure  `msgpack:",omitempty"`
+
+	// Requests. Each sender waits for its reply, which is what bounds the queues.
+	Output *Output   `msgpack:",omitempty"`
+	Stdin  *struct{} `msgpack:",omitempty"` // the reply has no Data at the end
+	Find   *string   `msgpack:",omitempty"` // the name of a worker binary
+	Fetch  *Fetch    `msgpack:",omitempty"` // to a neighbour
+}
+
+// Setup is the first message that an agent receives.
+type Setup struct {
+	Job     Job
+	Members []Member // the agent itself, and then those below it
+	// Diagnose asks only for the doctor's report, as Data and Error.
+	Diagnose bool
+}
+
+// Job is what every agent must know.
+type Job struct {
+	ID       uint32
+	Size     int               // in nodes
+	Settings map[string]string // the launcher's DRAGON_* variables
+	Secret   string            // left out for an agent that joined, which has it
+	TLS      bool
+	Ports    string
+	Network  string
+	Loopback bool // all nodes are on one host
+
+	NetCacheSalt string // made for this job, if the settings have none
+
+	SSHOptions   []string
+	Fanout       int
+	StartTimeout time.Duration
+	NodeTimeout  time.Duration
+}
+
+// Getenv returns one of the job's settings.
+func (j Job) Getenv(name string) string { return j.Settings[name] }
+
+// A Member is a node, and the way to start its agent.
+type Member struct {
+	Index int
+	Name  string
+	Slots int
+	Local bool // on the same host as its parent
+	User  string
+	Port  int
+}
+
+// Ready says that an agent is listening.
+type Ready struct {
+	Node      control.Node
+	Addresses []string // for its peers
+	Socket    string   // for its processes
+}
+
+// Roster introduces the nodes to one another.
+type Roster struct {
+	Nodes     []control.Node
+	Addresses [][]string
+}
+
+// Run starts the job's first process, or its ranks.
+type Run struct {
+	Program control.Program
+	// Command marks a program of the system, such as sh, for which a node's own
+	// is better than a copy.
+	Command bool
+	Args    []string
+	Env     []string
+	Dir     string
+	Ranked  bool
+	Counts  []int // of processes, by node
+}
+
+// Signal is for the processes that [Run] started.
+type Signal struct {
+	Number syscall.Signal
+	Group  bool
+}
+
+// Exit reports the end of a process that [Run] started, after its output.
+type Exit struct {
+	Rank   int
+	Code   int
+	Signal syscall.Signal
+}
+
+// Failure ends the job.
+type Failure struct {
+	Message string // empty if it has been printed
+	Code    int    // for the launcher to exit with
+}
+
+// Output is whole lines. The reply means that they have been printed.
+type Output struct {
+	Stderr bool
+	Lines  []byte
+}
+
+// Fetch asks for a piece of a binary.
+type Fetch struct {
+	Program control.Program
+	Offset  int64
+}

@@ -305,10 +305,10 @@ func TestConnLostOnItsWayEnds(t *testing.T) {
 		"its receiver dies in Get": func(end *mp.Conn[int]) {
 			q := newQueue[connBait](t)
 			put(t, q, connBait{End: end})
-			death(t, start(t, connTakeBait, q, poisoned))
+			assert.Equal(t, syscall.SIGKILL, death(t, start(t, connTakeBait, q, poisoned)).Signal)
 		},
 		"its process dies as it starts": func(end *mp.Conn[int]) {
-			death(t, start(t, connStartWithBait, connBait{End: end}, poisoned))
+			assert.Equal(t, syscall.SIGKILL, death(t, start(t, connStartWithBait, connBait{End: end}, poisoned)).Signal)
 		},
 		"its process is killed after Start": func(end *mp.Conn[int]) {
 			kill(t, start(t, connHold, connHolding{end, newQueue[int](t)}))

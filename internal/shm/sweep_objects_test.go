@@ -212,7 +212,7 @@ func describeDebts(w *world, id ID) (facts []string) {
 
 func describePipe(w *world, id ID) string {
 	var facts []string
-	for limbo := range w.rig.agent.Limbos(context.Background()) {
+	for limbo := range w.agent.Limbos(context.Background()) {
 		require.Equal(w.rig.t, []Carrier{{5, ID{7, 7}}}, limbo.Carriers)
 		facts = append(facts, fmt.Sprint("limbo:", limbo.Copies))
 	}

@@ -4,6 +4,7 @@ import (
 	"io"
 	"math/rand/v2"
 	"net"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -73,4 +74,110 @@ func TestSimultaneousDialsLeaveOneConnectionAPair(t *testing.T) {
 		chatter(nodes, 3, 8)
 		until(func() bool { return f.open.Load() == n*(n-1) }) // two ends each
 	})
+}
+
+func TestOneWayReachabilityIsEnough(t *testing.T) {
+	for from := range 2 {
+		meshes, peers := listenAll(t, 2, Config{Security: Security{Secret: NewSecret()}})
+		peers[from] = nil
+		chatter(startAll(t, meshes, peers), 10, 8)
+	}
+}
+
+func TestAnotherNodeAtTheAddressIsPassedOver(t *testing.T) {
+	meshes, peers := listenAll(t, 3, Config{Security: Security{NewSecret(), true}})
+	shared := []string{peers[0][0], peers[1][0], peers[2][0]}
+	chatter(startAll(t, meshes, [][]string{shared, shared, shared}), 10, 8)
+
+	_, err := dialAs(t.Context(), nodeService(2), TCP, peers[1], meshes[0].cfg.Security)
+	assert.ErrorContains(t, err, "reached node 1 instead of node 2")
+}
+
+func TestFramesAndConnectionsWaitForStart(t *testing.T) {
+	for first := range 2 {
+		f := new(counting)
+		meshes, peers := listenAll(t, 2, Config{Security: Security{NewSecret(), true}, Fabric: f})
+		early, late := newNode(t, meshes[first]), newNode(t, meshes[1-first])
+		early.send(1-first, 10, true, false)
+		early.Start(peers, early)
+		until(func() bool { return f.open.Load() == 2 })
+		late.Start(peers, late)
+		settle(early, late)
+	}
+}
+
+func TestARequestAndItsReplyAreTwoWrites(t *testing.T) {
+	f := new(counting)
+	meshes, peers := listenAll(t, 2, Config{Security: Security{Secret: NewSecret()}, Fabric: f})
+	trips := pingPong(meshes[0], meshes[1], peers)
+	trips(10)
+	before := f.writes.Load()
+	trips(500)
+	assert.EqualValues(t, 1000, f.writes.Load()-before)
+}
+
+func TestARoundTripAllocatesNothing(t *testing.T) {
+	meshes, peers := listenAll(t, 2, Config{Security: Security{Secret: NewSecret()}})
+	trips := pingPong(meshes[0], meshes[1], peers)
+	trips(10)
+	assert.Zero(t, testing.AllocsPerRun(200, func() { trips(1) }))
+}
+
+func TestFramesWithMoreShareAWrite(t *testing.T) {
+	f := new(counting)
+	meshes, peers := listenAll(t, 3, Config{Security: Security{Secret: NewSecret()}, Fabric: f})
+	nodes := startAll(t, meshes, peers)
+	nodes[0].send(1, 0, true, false)
+	nodes[0].send(2, 0, true, false)
+	settle(nodes...)
+
+	before := f.writes.Load()
+	for range 100 {
+		nodes[0].send(1, 64, false, true)
+	}
+	nodes[0].send(2, 64, false, false) // flushes the other link too
+	settle(nodes...)
+	assert.Less(t, f.writes.Load()-before, int64(10))
+}
+
+func TestSendCopiesWhatIsNotLent(t *testing.T) {
+	meshes, peers := listenAll(t, 2, Config{Security: Security{Secret: NewSecret()}})
+	for i, size := range []int{10, LargeBody} {
+		header, body := numbered(i, size)
+		body = slices.Clone(body)
+		meshes[0].Send(1, header, body, nil, false)
+		clear(header)
+		clear(body)
+	}
+	nodes := startAll(t, meshes, peers)
+	until(func() bool { return nodes[1].got[0].Load() == 2 })
+}
+
+func TestAStuckPeerBlocksNeitherSendNorClose(t *testing.T) {
+	withAndWithoutTLS(t, func(t *testing.T, s Security) {
+		meshes, peers := listenAll(t, 2, Config{Security: s})
+		a, b := newNode(t, meshes[0]), newNode(t, meshes[1])
+		stuck := make(chan struct{})
+		b.onReceive = func(int) { <-stuck }
+		defer close(stuck)
+		a.Start(peers, a)
+		b.Start(peers, b)
+		a.send(1, 0, false, false)
+		stuck <- struct{}{}
+		for range 1000 {
+			a.send(1, 60_000, true, false)
+		}
+		assert.NoError(t, a.Close())
+		assert.EqualValues(t, 1000, a.returned.Load())
+		assert.Empty(t, a.lost)
+
+		a.send(1, 10, true, false)
+		until(func() bool { return a.returned.Load() == 1001 })
+	})
+}
+
+func TestSendRefusesWhatCannotBeSent(t *testing.T) {
+	meshes, _ := listenAll(t, 1, Config{Security: Security{Secret: NewSecret()}})
+	assert.Panics(t, func() { meshes[0].Send(0, nil, nil, nil, false) })
+	assert.Panics(t, func() { meshes[0].Send(1, make([]byte, MaxHeader+1), nil, nil, false) })
 }

@@ -1,0 +1,118 @@
+package transport
+
+import (
+	"io"
+	"net"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+const shortTimeout = 400 * time.Millisecond
+
+func TestAnUnreachableNodeIsLost(t *testing.T) {
+	meshes, peers := listenAll(t, 1, Config{Security: Security{Secret: NewSecret()}, Timeout: shortTimeout})
+	gone := closedPort(t)
+	n := startAll(t, meshes, append(peers, []string{gone}))[0]
+	began := time.Now()
+	n.send(1, 1<<20, true, false)
+	assert.ErrorContains(t, <-n.lost, "nothing heard for 400ms (DRAGONMP_NODE_TIMEOUT): cannot connect to "+gone)
+	assert.GreaterOrEqual(t, time.Since(began), shortTimeout)
+	assert.EqualValues(t, 1, n.returned.Load())
+
+	n.send(1, 10, true, false)
+	require.NoError(t, n.Close())
+	assert.EqualValues(t, 2, n.returned.Load())
+	assert.Empty(t, n.lost)
+}
+
+func TestSilenceLosesANodeAtBothEnds(t *testing.T) {
+	meshes, peers := listenAll(t, 2, Config{Security: Security{NewSecret(), true}, Timeout: shortTimeout})
+	var pulled atomic.Bool
+	nodes := startAll(t, meshes, behindProxies(t, peers, func(to, from net.Conn) {
+		// The cable is pulled in the middle of the first frame.
+		if !pulled.Load() {
+			if _, err := io.CopyN(to, from, 100_000); err != nil {
+				return
+			}
+			pulled.Store(true)
+		}
+		dropped(from)
+	}))
+	for i, n := range nodes {
+		n.send(1-i, 4<<20, true, false)
+	}
+	for _, n := range nodes {
+		assert.ErrorContains(t, <-n.lost, "nothing heard")
+		assert.EqualValues(t, 1, n.returned.Load())
+		assert.Zero(t, n.rooms.Load())
+	}
+}
+
+func TestALostNodeIsToldWhenItCalls(t *testing.T) {
+	for _, lost := range []int{0, 1} {
+		s := Security{Secret: NewSecret()}
+		impatient, peers := listenAll(t, 2, Config{Security: s, Timeout: shortTimeout / 8})
+		patient, _ := listenAll(t, 2, Config{Security: s})
+		judge := startAll(t, impatient[1-lost:][:1], make([][]string, 2))[0]
+		judge.send(lost, 0, false, false)
+		assert.ErrorContains(t, <-judge.lost, "no address is known")
+
+		caller := startAll(t, patient[lost:][:1], peers)[0]
+		caller.send(1-lost, 0, false, false)
+		assert.ErrorIs(t, <-caller.lost, errDisowned)
+		assert.Zero(t, judge.got[lost].Load())
+	}
+}
+
+// impersonate connects to node 1 as node 0, which has the secret but may break the rules.
+func impersonate(t *testing.T, m *Mesh, g greeting) net.Conn {
+	c, err := dialAs(t.Context(), nodeService(1), TCP, []string{address(m)}, m.cfg.Security)
+	require.NoError(t, err)
+	t.Cleanup(func() { c.Close() })
+	require.NoError(t, g.write(c))
+	return c
+}
+
+func TestAMalformedFrameDropsOnlyItsConnection(t *testing.T) {
+	withAndWithoutTLS(t, func(t *testing.T, s Security) {
+		meshes, peers := listenAll(t, 3, Config{Security: s})
+		peers[0] = nil
+		nodes := startAll(t, meshes[1:], peers)
+		n := nodes[0]
+		epoch := uint64(0)
+		try := func(records []byte) {
+			epoch++
+			c := impersonate(t, n.Mesh, greeting{epoch: epoch})
+			_, err := c.Write(records)
+			require.NoError(t, err)
+			dropped(c)
+		}
+		for i, bad := range []prefix{framePrefix(kindFrame, MaxHeader+1, 0), framePrefix(kindFrame, 0, MaxBody+1), ackPrefix(1), 0} {
+			header, _ := numbered(i, 0)
+			try(bad.appendTo(append(framePrefix(kindFrame, len(header), 0).appendTo(nil), header...)))
+			assert.EqualValues(t, i+1, n.got[0].Load())
+			assert.Empty(t, n.lost)
+		}
+		for range maxStrikes - 1 {
+			try(prefix(0).appendTo(nil))
+		}
+		assert.ErrorIs(t, <-n.lost, errMalformed)
+
+		nodes[1].send(1, 10, true, false)
+		settle(nodes...)
+	})
+}
+
+func TestAFalseGreetingIsRefused(t *testing.T) {
+	meshes, peers := listenAll(t, 2, Config{Security: Security{Secret: NewSecret()}})
+	n := startAll(t, meshes[1:], [][]string{nil, peers[1]})[0]
+	for _, g := range []greeting{{node: 1, epoch: 1}, {node: 2, epoch: 1}, {node: 0, epoch: 0}} {
+		assert.Empty(t, dropped(impersonate(t, n.Mesh, g)))
+	}
+	dropped(impersonate(t, n.Mesh, greeting{epoch: 1, received: 5}))
+	assert.ErrorIs(t, <-n.lost, errOutOfStep)
+}

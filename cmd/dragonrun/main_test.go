@@ -22,19 +22,19 @@ import (
 
 func TestMain(m *testing.M) { testenv.Main(m) }
 
-func dragonrun(t *testing.T, args ...string) *exec.Cmd {
+func dragonrun(t testing.TB, args ...string) *exec.Cmd {
 	return testenv.Command(t, testenv.Build(t, "dragonmp.example/cmd/dragonrun"), args...)
 }
 
 // under returns a command that runs a test program under dragonrun.
-func under(t *testing.T, p testenv.Program, flags []string, env ...string) *exec.Cmd {
+func under(t testing.TB, p testenv.Program, flags []string, env ...string) *exec.Cmd {
 	program := p.Command(t, env...)
 	cmd := dragonrun(t, append(flags, program.Path)...)
 	cmd.Env = program.Env
 	return cmd
 }
 
-func run(t *testing.T, cmd *exec.Cmd) (output string, code int) {
+func run(t testing.TB, cmd *exec.Cmd) (output string, code int) {
 	out, err := cmd.CombinedOutput()
 	if _, exited := errors.AsType[*exec.ExitError](err); !exited {
 		require.NoError(t, err)

@@ -11,7 +11,9 @@ import (
 
 	"dragonmp.example/internal/agent"
 	"dragonmp.example/internal/bincache"
+	"dragonmp.example/internal/gateway"
 	"dragonmp.example/internal/overlay"
+	"dragonmp.example/internal/shm"
 	"dragonmp.example/internal/subtree"
 )
 
@@ -94,7 +96,7 @@ func (n *node) work() *overlay.Failure {
 	for err == nil {
 		select {
 		case roster := <-n.rosters:
-			if err = n.network.link(n.agent, roster); err == nil {
+			if err = gateway.Start(n.agent, n.network.mesh, roster.Nodes, roster.Addresses); err == nil {
 				n.vertex.Send(overlay.Launcher, overlay.Message{Linked: &struct{}{}})
 			}
 		case run := <-n.runs:
@@ -106,6 +108,9 @@ func (n *node) work() *overlay.Failure {
 		case <-n.stopped:
 			return nil
 		}
+	}
+	if errors.Is(err, shm.ErrOutOfMemory) {
+		return n.failure(exitCritical, err) // the gateway can be the first to notice
 	}
 	return n.failure(1, err)
 }

@@ -8,7 +8,6 @@ import (
 	"os"
 	"strconv"
 
-	"dragonmp.example/internal/agent"
 	"dragonmp.example/internal/config"
 	"dragonmp.example/internal/netconf"
 	"dragonmp.example/internal/overlay"
@@ -63,13 +62,6 @@ func (n *network) discover(job overlay.Job) ([]netip.Addr, error) {
 		n.jobCache = &o
 	}
 	return netconf.Addresses(o)
-}
-
-// link joins the agent to its peers, and lets it accept processes.
-func (n *network) link(a *agent.Agent, roster *overlay.Roster) error {
-	// With the gateway: if n.mesh != nil { return gateway.Start(a, n.mesh, roster.Nodes, roster.Addresses) }
-	a.Serve(roster.Nodes)
-	return nil
 }
 
 func (n *network) close() {

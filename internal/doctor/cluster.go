@@ -6,11 +6,9 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"strings"
 
 	"golang.org/x/sync/errgroup"
 
-	"dragonmp.example/internal/control"
 	"dragonmp.example/internal/session"
 )
 
@@ -23,11 +21,6 @@ func Settings(w io.Writer) (healthy bool) { return write(w, (*report).settings) 
 // Node is for an agent that was started only to examine its host. It replaces the
 // process's settings with the launcher's.
 func Node(w io.Writer, settings map[string]string, network string) (healthy bool) {
-	for _, v := range os.Environ() {
-		if name, _, _ := strings.Cut(v, "="); strings.HasPrefix(name, "DRAGON_") || name == control.EnvAddress {
-			_ = os.Unsetenv(name)
-		}
-	}
 	for name, value := range settings {
 		_ = os.Setenv(name, value)
 	}

@@ -155,10 +155,8 @@ func (o Options) describeJob(p plan) (overlay.Job, error) {
 		SSHOptions: sshArguments(o.SSHOptions), Fanout: settings.OverlayFanout,
 		StartTimeout: o.StartTimeout, NodeTimeout: settings.NodeTimeout,
 	}
-	for _, v := range os.Environ() {
-		if name, value, _ := strings.Cut(v, "="); strings.HasPrefix(name, "DRAGON_") {
-			job.Settings[name] = value
-		}
+	for _, setting := range config.Describe(os.Getenv) {
+		job.Settings[setting.Name] = os.Getenv(setting.Name)
 	}
 	if settings.NetCacheSalt == "" {
 		job.NetCacheSalt = rand.Text()
@@ -170,14 +168,15 @@ func (o Options) describeJob(p plan) (overlay.Job, error) {
 }
 
 var (
-	sshSetting  = regexp.MustCompile(`^[A-Za-z0-9]+[= ]`)
-	flagAndText = regexp.MustCompile(`^(-[A-Za-z]|--[a-z-]+) +(.+)$`)
+	sshSetting    = regexp.MustCompile(`^[A-Za-z0-9]+[= ]`)
+	sshWantsValue = regexp.MustCompile(`^-[BbcDEeFIiJLlmOoPpQRSWw]$`)
+	flagAndText   = regexp.MustCompile(`^(-[A-Za-z]|--[a-z-]+) +(.+)$`)
 )
 
 // sshArguments lets an option also be a setting, as in "Port=2222".
 func sshArguments(options []string) (args []string) {
 	for _, arg := range splitFlags(options) {
-		if sshSetting.MatchString(arg) && (len(args) == 0 || args[len(args)-1] != "-o") {
+		if sshSetting.MatchString(arg) && (len(args) == 0 || !sshWantsValue.MatchString(args[len(args)-1])) {
 			args = append(args, "-o")
 		}
 		args = append(args, arg)

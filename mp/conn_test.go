@@ -220,6 +220,22 @@ func TestConnSendFailsWhenTheReceiverDies(t *testing.T) {
 	assert.ErrorIs(t, sending(), io.ErrClosedPipe)
 }
 
+func TestConnSendStopsWaitingForADeadReceiver(t *testing.T) {
+	ctx := testenv.Context(t)
+	for _, swap := range []bool{false, true} {
+		ours, theirs := connPair[int](t, mp.WithReturnMode(mp.WhenReceived))
+		if swap {
+			ours, theirs = theirs, ours
+		}
+		p := start(t, connHold, connHolding{theirs, newQueue[int](t)})
+		require.NoError(t, theirs.Close())
+		connRecv(t, ours)
+		sending := pending(t, func() error { return ours.Send(ctx, 2) })
+		kill(t, p)
+		assert.ErrorIs(t, sending(), io.ErrClosedPipe)
+	}
+}
+
 func TestConnIsOpenOnItsWay(t *testing.T) {
 	for name, carry := range map[string]func(*testing.T, *mp.Conn[int]) (receive func()){
 		"pipe": func(t *testing.T, end *mp.Conn[int]) func() {
@@ -301,6 +317,11 @@ func TestConnLostOnItsWayEnds(t *testing.T) {
 			q := newQueue[*mp.Conn[int]](t)
 			put(t, q, end)
 			require.NoError(t, q.Free())
+		},
+		"no one is left to read its pipe": func(end *mp.Conn[int]) {
+			here, there := connPair[*mp.Conn[int]](t)
+			connSend(t, here, end)
+			require.NoError(t, there.Close())
 		},
 		"its receiver dies in Get": func(end *mp.Conn[int]) {
 			q := newQueue[connBait](t)

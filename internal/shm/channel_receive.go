@@ -185,7 +185,7 @@ func peek(n *Node, c *Call, o object) error {
 // length asks the first record whether the channel is empty, because a sender
 // counts its record only after committing it.
 func length(n *Node, c *Call, o object) error {
-	if n.frontRecord(o) != 0 {
+	if !n.unread(o) && n.frontRecord(o) != 0 {
 		c.N = uint64(max(int64(n.load(o.at(channelSent))-n.get(o.at(channelGone))), 1))
 	}
 	return nil

@@ -153,10 +153,13 @@ func (n *Node) enterSegment(o object, segment block) {
 func wasTaken(n *Node, c *Call, o object) bool { return n.load(o.at(channelTaken)) >= c.A }
 
 func awaitTaken(n *Node, c *Call, o object) error {
-	if !wasTaken(n, c, o) {
-		return c.await(o.drained())
+	switch {
+	case wasTaken(n, c, o):
+		return nil
+	case n.unread(o):
+		return ErrClosed
 	}
-	return nil
+	return c.await(o.drained())
 }
 
 func withdraw(n *Node, c *Call, o object) error {

@@ -26,7 +26,7 @@ const (
 	OpPutMany
 	// OpPeek waits until OpGet would not.
 	OpPeek
-	// OpLength sets N to the number of messages.
+	// OpLength sets N to the number of messages that can still be taken.
 	OpLength
 	// OpGet takes the oldest message into Out.
 	OpGet

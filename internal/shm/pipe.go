@@ -20,6 +20,9 @@ const (
 	// carrierMark makes an entry's owner word a carrier's node. The entry's second
 	// word is its ID.
 	carrierMark = 1 << 63
+
+	// closedUnread is the objectClosed of a direction whose receiving end is gone.
+	closedUnread = 2
 )
 
 func preparePipe(n *Node, c *Call, s Spec) error {
@@ -146,15 +149,24 @@ func (n *Node) closeEnd(c *Call, o object, end uint64) error {
 			l = back.sending()
 		}
 		if err := n.enterOnce(c, l, id.Gen); err == nil {
-			_ = closeChannel(n, c, back)
+			n.closeDirection(c, back, end == 0)
 		} else if wouldBlock(err) {
 			return err
 		}
 	}
-	_ = closeChannel(n, c, o)
+	n.closeDirection(c, o, end == 1)
 	n.put(o.at(pipeGone+8*end), 1)
 	return nil
 }
+
+func (n *Node) closeDirection(c *Call, o object, readerGone bool) {
+	if _ = closeChannel(n, c, o); readerGone {
+		n.store(o.at(objectClosed), closedUnread)
+	}
+}
+
+// unread reports whether a channel's messages will never be taken.
+func (n *Node) unread(o object) bool { return n.load(o.at(objectClosed)) == closedUnread }
 
 func (n *Node) enterOnce(c *Call, l latch, generation uint32) error {
 	if c.holds(l) {

@@ -43,22 +43,21 @@ func main() {
 	only := flag.String("run", "", "run only the cases that match this `regexp`")
 	scale := flag.Float64("scale", 1, "multiply each case's number of operations by this")
 	profile := flag.String("cpuprofile", "", "write the first process's CPU profile to this `file`")
+	asJob := flag.String("as-job", "", "for the benchmark's own use: make one `measurement` under dragonrun")
+	count := flag.Int("count", 1, "with -as-job, the number of operations")
 	worker.Init()
 	flag.Parse()
 	log.SetFlags(0)
-	if err := run(*only, *rounds, *scale, *profile); err != nil {
+	work := func() error { return run(*only, *rounds, *scale) }
+	if *asJob != "" {
+		work = func() error { return measureAsJob(*asJob, *count) }
+	}
+	if err := profiled(*profile, work); err != nil {
 		log.Fatal("bench: ", err)
 	}
 }
 
-func run(only string, rounds int, scale float64, profile string) error {
-	filter, err := regexp.Compile(only)
-	if err != nil {
-		return err
-	}
-	if rounds < 1 || !(scale > 0) {
-		return errors.New("-rounds and -scale must be positive")
-	}
+func profiled(profile string, work func() error) error {
 	if profile != "" {
 		file, err := os.Create(profile)
 		if err != nil {
@@ -70,8 +69,24 @@ func run(only string, rounds int, scale float64, profile string) error {
 		}
 		defer pprof.StopCPUProfile()
 	}
+	return work()
+}
+
+func run(only string, rounds int, scale float64) error {
+	filter, err := regexp.Compile(only)
+	if err != nil {
+		return err
+	}
+	if rounds < 1 || !(scale > 0) {
+		return errors.New("-rounds and -scale must be positive")
+	}
+	folder, err := scratch()
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(folder)
 	fmt.Println("| Case | dragonmp | Peer | Its time | Ratio | Goal |\n|---|--:|---|--:|--:|--:|")
-	for _, b := range benchmarks() {
+	for _, b := range append(benchmarks(), remoteBenchmarks()...) {
 		if !filter.MatchString(b.name) {
 			continue
 		}

@@ -71,8 +71,13 @@ def produce(data: Queue[Any], begin: Queue[None], message: object, count: int) -
         data.put(message)
 
 
-def one_way(message: bytes | array.array[float], count: int) -> int:
-    data: Queue[Any] = fork.Queue()
+def manager_queue(count: int) -> int:
+    with fork.Manager() as manager:
+        return one_way(bytes(range(64)), count, manager.Queue)
+
+
+def one_way(message: bytes | array.array[float], count: int, queue: Callable[[], Any] = fork.Queue) -> int:
+    data = queue()
     begin: Queue[None] = fork.Queue()
     child = fork.Process(target=produce, args=(data, begin, message, count))
     child.start()
@@ -171,6 +176,7 @@ CASES: dict[str, Callable[[int], int]] = {
     "map_chunk_1": lambda n: map_trivial(n, 1),
     "apply": apply,
     "spawn": spawn,
+    "manager_queue": manager_queue,
     "dict": manager_dict,
     "counter": shared_counter,
     "pipe_round_trip": pipe_round_trip,

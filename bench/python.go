@@ -7,7 +7,6 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strconv"
-	"strings"
 	"time"
 )
 
@@ -22,21 +21,14 @@ func python(count int, name string) side {
 			return 0, errNotInstalled
 		}
 		// The spawn method needs the script to be a file.
-		folder, err := os.MkdirTemp("", "bench")
+		folder, err := scratch()
 		if err != nil {
 			return 0, err
 		}
-		defer os.RemoveAll(folder)
 		script := filepath.Join(folder, "peer.py")
 		if err := os.WriteFile(script, peerScript, 0o600); err != nil {
 			return 0, err
 		}
-		cmd := exec.CommandContext(ctx, interpreter, script, name, strconv.Itoa(count))
-		cmd.Stderr = os.Stderr
-		out, err := cmd.Output()
-		if err != nil {
-			return 0, err
-		}
-		return time.ParseDuration(strings.TrimSpace(string(out)) + "ns")
+		return reported(ctx, nil, interpreter, script, name, strconv.Itoa(count))
 	}}
 }

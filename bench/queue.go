@@ -23,13 +23,19 @@ var echo = worker.Register("echo", func(ctx context.Context, q queuePair) (struc
 	return struct{}{}, nil
 })
 
+func lastNode(ctx context.Context) mp.Option {
+	nodes, _ := mp.Nodes(ctx) // the call that takes the option fails in the same way
+	return mp.OnNode(len(nodes) - 1)
+}
+
 func queueRoundTrip(ctx context.Context, count int) (time.Duration, error) {
-	in, err1 := mp.NewQueue[[]byte](ctx)
+	far := lastNode(ctx)
+	in, err1 := mp.NewQueue[[]byte](ctx, far)
 	out, err2 := mp.NewQueue[[]byte](ctx)
 	if err := errors.Join(err1, err2); err != nil {
 		return 0, err
 	}
-	child, err := mp.Start(ctx, echo, queuePair{in, out})
+	child, err := mp.Start(ctx, echo, queuePair{in, out}, far)
 	if err != nil {
 		return 0, err
 	}
@@ -97,7 +103,7 @@ func oneWay[E byte | float64](p producer[E]) measure {
 		if err := errors.Join(err1, err2); err != nil {
 			return 0, err
 		}
-		child, err := mp.Start(ctx, p.fn, stream[E]{data, begin, count, p.length})
+		child, err := mp.Start(ctx, p.fn, stream[E]{data, begin, count, p.length}, lastNode(ctx))
 		if err == nil {
 			_, err = data.Get(ctx)
 		}

@@ -15,7 +15,7 @@ import (
 )
 
 func barrierOf(t *testing.T, parties int, opts ...mp.Option) *mp.Barrier {
-	return syncFreed(t, must(mp.NewBarrier(testenv.Context(t), parties, opts...)))
+	return syncFreed(t, must(mp.NewBarrier(testenv.Context(t), parties, far(opts)...)))
 }
 
 // barrierWaiters returns once n goroutines wait, and a way to get their errors.

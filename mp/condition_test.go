@@ -21,7 +21,7 @@ type condRoom struct {
 }
 
 func newCondRoom(t *testing.T, opts ...mp.Option) condRoom {
-	c := syncFreed(t, must(mp.NewCondition(testenv.Context(t), opts...)))
+	c := syncFreed(t, must(mp.NewCondition(testenv.Context(t), far(opts)...)))
 	return condRoom{Cond: c, Asleep: newQueue[int](t), Awake: newQueue[int](t), State: newValue(t, 0)}
 }
 

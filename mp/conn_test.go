@@ -20,7 +20,7 @@ import (
 
 func connPair[T any](t *testing.T, opts ...mp.Option) (first, second *mp.Conn[T]) {
 	t.Helper()
-	first, second, err := mp.Pipe[T](testenv.Context(t), opts...)
+	first, second, err := mp.Pipe[T](testenv.Context(t), far(opts)...)
 	require.NoError(t, err)
 	t.Cleanup(func() { _ = first.Free() })
 	return first, second

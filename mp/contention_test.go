@@ -24,19 +24,20 @@ import (
 // awaitSleepers waits until n goroutines are past their first attempt at a call.
 func awaitSleepers(t *testing.T, n int) {
 	t.Helper()
-	testenv.Eventually(t, fmt.Sprint(n, " goroutines to wait"), func() bool {
-		var profile strings.Builder
-		require.NoError(t, pprof.Lookup("goroutine").WriteTo(&profile, 1))
-		_, stacks, _ := strings.Cut(profile.String(), "\n")
-		waiting := 0
-		for stack := range strings.SplitSeq(stacks, "\n\n") {
-			var count int
-			if _, err := fmt.Sscan(stack, &count); err == nil && strings.Contains(stack, "shm.(*Node).wait+") {
-				waiting += count
-			}
+	testenv.Eventually(t, fmt.Sprint(n, " goroutines to wait"), func() bool { return sleepers() >= n })
+}
+
+func sleepers() (waiting int) {
+	var profile strings.Builder
+	_ = pprof.Lookup("goroutine").WriteTo(&profile, 1) // a Builder takes anything
+	_, stacks, _ := strings.Cut(profile.String(), "\n")
+	for stack := range strings.SplitSeq(stacks, "\n\n") {
+		var count int
+		if _, err := fmt.Sscan(stack, &count); err == nil && strings.Contains(stack, "shm.(*Node).wait+") {
+			waiting += count
 		}
-		return waiting >= n
-	})
+	}
+	return waiting
 }
 
 func TestWaitingGoroutinesTakeFewThreads(t *testing.T) {

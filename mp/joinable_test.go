@@ -15,7 +15,7 @@ import (
 
 func joinableQueue(t *testing.T, opts ...mp.Option) *mp.JoinableQueue[int] {
 	t.Helper()
-	q, err := mp.NewJoinableQueue[int](testenv.Context(t), opts...)
+	q, err := mp.NewJoinableQueue[int](testenv.Context(t), far(opts)...)
 	require.NoError(t, err)
 	t.Cleanup(func() { _ = q.Free() })
 	return q

@@ -36,6 +36,17 @@ const envOwnJob = "DRAGONMP_TEST_OWN_JOB"
 // variables, by running the test again there.
 func inOwnJob(t *testing.T, body func(ctx context.Context), env ...string) {
 	t.Helper()
+	launched(t, false, body, env)
+}
+
+// onThreeNodes is inOwnJob under dragonrun.
+func onThreeNodes(t *testing.T, body func(ctx context.Context), env ...string) {
+	t.Helper()
+	launched(t, true, body, env)
+}
+
+func launched(t *testing.T, cluster bool, body func(ctx context.Context), env []string) {
+	t.Helper()
 	if os.Getenv(envOwnJob) == t.Name() {
 		body(testenv.Context(t))
 		return
@@ -43,7 +54,11 @@ func inOwnJob(t *testing.T, body func(ctx context.Context), env ...string) {
 	self, err := os.Executable()
 	require.NoError(t, err)
 	pattern := "^" + strings.ReplaceAll(regexp.QuoteMeta(t.Name()), "/", "$/^") + "$"
-	cmd := testenv.Command(t, self, "-test.v", "-test.run="+pattern)
+	argv := []string{self, "-test.v", "-test.run=" + pattern}
+	if cluster {
+		argv = append([]string{testenv.Build(t, "dragonmp.example/cmd/dragonrun"), "--local-nodes", "3"}, argv...)
+	}
+	cmd := testenv.Command(t, argv[0], argv[1:]...)
 	cmd.Env = append(append(cmd.Env, envOwnJob+"="+t.Name()), env...)
 	out, err := cmd.CombinedOutput()
 	require.NoError(t, err, "%s", out)
@@ -92,9 +107,15 @@ func background(fn func() error) (wait func() error) {
 	return func() error { return <-done }
 }
 
+// far puts an object on the job's last node unless opts place it, so that under a
+// launcher the whole suite runs on remote objects.
+func far(opts []mp.Option) []mp.Option {
+	return append([]mp.Option{mp.OnNode(len(must(mp.Nodes(context.Background()))) - 1)}, opts...)
+}
+
 func newQueue[T any](t *testing.T, opts ...mp.Option) *mp.Queue[T] {
 	t.Helper()
-	q, err := mp.NewQueue[T](testenv.Context(t), opts...)
+	q, err := mp.NewQueue[T](testenv.Context(t), far(opts)...)
 	require.NoError(t, err)
 	t.Cleanup(func() { _ = q.Free() })
 	return q
@@ -102,7 +123,7 @@ func newQueue[T any](t *testing.T, opts ...mp.Option) *mp.Queue[T] {
 
 func newLock(t *testing.T, opts ...mp.Option) *mp.Lock {
 	t.Helper()
-	l, err := mp.NewLock(testenv.Context(t), opts...)
+	l, err := mp.NewLock(testenv.Context(t), far(opts)...)
 	require.NoError(t, err)
 	t.Cleanup(func() { _ = l.Free() })
 	return l
@@ -110,7 +131,7 @@ func newLock(t *testing.T, opts ...mp.Option) *mp.Lock {
 
 func newValue[T any](t *testing.T, initial T, opts ...mp.Option) *mp.Value[T] {
 	t.Helper()
-	v, err := mp.NewValue(testenv.Context(t), initial, opts...)
+	v, err := mp.NewValue(testenv.Context(t), initial, far(opts)...)
 	require.NoError(t, err)
 	t.Cleanup(func() { _ = v.Free() })
 	return v

@@ -16,7 +16,7 @@ func TestNodesAndPlacement(t *testing.T) {
 	nodes, err := mp.Nodes(testenv.Context(t))
 	require.NoError(t, err)
 	require.NotEmpty(t, nodes)
-	assert.Equal(t, must(os.Hostname()), nodes[0].Host)
+	assert.Equal(t, testenv.FirstHost(t), nodes[0].Host)
 	for i, node := range nodes {
 		assert.Equal(t, i, node.Index)
 		assert.Positive(t, node.CPUs)

@@ -101,8 +101,7 @@ func init() {
 }
 
 func TestSelf(t *testing.T) {
-	host, err := os.Hostname()
-	require.NoError(t, err)
+	host := testenv.FirstHost(t)
 	first := worker.Info{Size: 1, Host: host, PID: os.Getpid()}
 	assert.Equal(t, first, worker.Self())
 

@@ -4,8 +4,10 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"syscall"
 
 	"dragonmp.example/internal/control"
+	"dragonmp.example/internal/shm"
 )
 
 // Programs moves executables between the nodes of a job. Its methods may block,
@@ -31,7 +33,11 @@ func (a *Agent) offer(request *control.Start, callerPID int) (err error) {
 	var p control.Program
 	switch {
 	case request.Wanted != "":
-		p, err = a.programs.Find(request.Wanted)
+		if p, err = a.programs.Find(request.Wanted); err != nil && strings.Contains(request.Wanted, "/") {
+			err = shm.Detailed(syscall.ENOENT, err.Error())
+		} else if err != nil {
+			err = shm.Detailed(exec.ErrNotFound, err.Error())
+		}
 	case request.Node != a.index:
 		p, err = a.programs.Offer(request.Path, name)
 	default:

@@ -22,6 +22,7 @@ import (
 	"go.uber.org/goleak"
 
 	"dragonmp.example/internal/control"
+	"dragonmp.example/internal/session"
 	"dragonmp.example/worker"
 )
 
@@ -149,4 +150,26 @@ func AwaitGone(t testing.TB, pids ...int) {
 	for _, pid := range pids {
 		Eventually(t, fmt.Sprintf("process %d to end", pid), func() bool { return Gone(pid) })
 	}
+}
+
+// FirstHost is the name that node 0 should have, alone or among local nodes.
+func FirstHost(t testing.TB) string {
+	name, err := os.Hostname()
+	require.NoError(t, err)
+	if s := session.Launched(); s != nil && len(s.Nodes) > 1 {
+		return name + "-0"
+	}
+	return name
+}
+
+// AwaitStopped waits until every thread of a process has stopped. It needs Linux.
+func AwaitStopped(t testing.TB, pid int) {
+	t.Helper()
+	Eventually(t, fmt.Sprintf("process %d to stop", pid), func() bool {
+		threads, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/stat", pid))
+		return len(threads) > 0 && !slices.ContainsFunc(threads, func(path string) bool {
+			stat, _ := os.ReadFile(path)
+			return !bytes.Contains(stat, []byte(") T "))
+		})
+	})
 }

@@ -28,7 +28,6 @@ var (
 	nodeUsage = worker.Register("nodeUsage", func(context.Context, none) (shm.Usage, error) {
 		return session.Current().Node.Usage(), nil
 	})
-	agentPID = worker.Register("agentPID", func(context.Context, none) (int, error) { return os.Getppid(), nil })
 )
 
 func upTo(n int) []int {

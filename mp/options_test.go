@@ -1,7 +1,6 @@
 package mp_test
 
 import (
-	"os"
 	"strings"
 	"testing"
 

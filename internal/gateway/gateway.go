@@ -18,16 +18,10 @@ import (
 	"dragonmp.example/internal/transport"
 )
 
-// links is what the gateway needs of a [transport.Mesh].
-type links interface {
-	Send(node int, header, body []byte, done func(), more bool)
-	Flush()
-}
-
 type gateway struct {
 	agent *agent.Agent
 	node  *shm.Node
-	links links
+	links *transport.Mesh
 	nodes []control.Node
 	self  uint32
 
@@ -80,7 +74,7 @@ func (g *gateway) carry(channel shm.ID) {
 		}
 		// A large frame comes alone, and goes from its block to the socket.
 		var done func()
-		if len(c.Ends) == 1 && len(c.Out) > shm.SmallMessage {
+		if len(c.Ends) == 1 && len(c.Out) >= transport.LargeBody+remote.HeaderBytes {
 			done = func() { g.release(c) }
 		}
 		start, ends := 0, c.Ends
@@ -108,6 +102,8 @@ func (g *gateway) route(frame []byte, contacts map[shm.Owner]map[uint32]struct{}
 		}
 		delete(contacts, h.Owner)
 		g.answerLocally(&h, &c, nil)
+	case len(frame)-remote.HeaderBytes > transport.MaxBody:
+		g.answerLocally(&h, new(shm.Call), tooLarge(len(frame)))
 	case h.Node == g.self || int(h.Node) >= len(g.nodes):
 		g.answerLocally(&h, new(shm.Call), shm.ErrFreed)
 	default:

@@ -7,8 +7,10 @@ import (
 	"fmt"
 	"time"
 
+	"dragonmp.example/internal/config"
 	"dragonmp.example/internal/remote"
 	"dragonmp.example/internal/shm"
+	"dragonmp.example/internal/transport"
 )
 
 // replyTo returns the header and the body of the reply to a request.
@@ -31,6 +33,11 @@ func replyTo(request *remote.Header, c *shm.Call, err error) (h remote.Header, b
 	return h, body
 }
 
+func tooLarge(size int) error {
+	return fmt.Errorf("%s is over the limit of %s for one message between nodes; send it in parts",
+		config.FormatBytes(int64(size)), config.FormatBytes(transport.MaxBody))
+}
+
 // answer sends r's reply if it wants one, and lets go of it. With more, the caller
 // flushes the links.
 func (g *gateway) answer(r *request, err error, more bool) {
@@ -43,11 +50,14 @@ func (g *gateway) answer(r *request, err error, more bool) {
 		err = fmt.Errorf("on %s: %w", g.nodes[g.self].Host, err)
 	}
 	h, body := replyTo(&r.Header, c, err)
+	if len(body) > transport.MaxBody {
+		h, body = replyTo(&r.Header, c, tooLarge(len(body)))
+	}
 	if r.Op == shm.OpPut && err == nil {
 		h.C = uint64(g.node.ReturnMode(r.Object))
 	}
 	var header [remote.HeaderBytes]byte
-	if len(body) > shm.SmallMessage {
+	if len(body) >= transport.LargeBody {
 		g.links.Send(r.from, h.Append(header[:0]), body, func() { g.release(c) }, more)
 		return
 	}

@@ -21,7 +21,6 @@ import (
 	"github.com/stretchr/testify/require"
 	"go.uber.org/goleak"
 
-	"dragonmp.example/internal/control"
 	"dragonmp.example/internal/session"
 	"dragonmp.example/worker"
 )
@@ -87,7 +86,7 @@ func (p Program) Command(t testing.TB, env ...string) *exec.Cmd {
 func Command(t testing.TB, name string, args ...string) *exec.Cmd {
 	cmd := exec.CommandContext(Context(t), name, args...)
 	cmd.Env = append(slices.DeleteFunc(os.Environ(), func(v string) bool {
-		return strings.HasPrefix(v, control.EnvAddress+"=") || strings.HasPrefix(v, "DRAGON_")
+		return strings.HasPrefix(v, "DRAGONMP_") || strings.HasPrefix(v, "DRAGON_")
 	}), "GORACE=atexit_sleep_ms=0")
 	cmd.WaitDelay = Watchdog
 	return cmd

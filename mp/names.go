@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"sync/atomic"
 
 	"dragonmp.example/internal/codec"
 	"dragonmp.example/internal/session"
@@ -77,7 +78,39 @@ func publish[H Handle](ctx context.Context, name string, object H) error {
 		}
 		return entry, nil
 	})
+	if err == nil {
+		pruneNames(ctx, table)
+	}
 	return err
+}
+
+// namesKept is how many names this process's last pruning left.
+var namesKept atomic.Int64
+
+// pruneNames removes the names of freed objects, which Free knows nothing of. It
+// acts only when the table has doubled, so its cost for each name is constant. What
+// a failure leaves is removed the next time.
+func pruneNames(ctx context.Context, table *Dict[string, published]) {
+	n, err := table.Len(ctx)
+	if err != nil || n < 64 || n&(n-1) != 0 || int64(n) < 2*namesKept.Load() {
+		return
+	}
+	var kept int64
+	for e, err := range table.All(ctx) {
+		if err == nil && checkName(ctx, table, e.Key, e.Value) == nil {
+			kept++
+		}
+	}
+	namesKept.Store(kept)
+}
+
+// checkName returns errNoSuchName, and removes the name, if its object has been freed.
+func checkName(ctx context.Context, table *Dict[string, published], name string, entry published) error {
+	if exists, err := entry.exists(ctx); exists || err != nil {
+		return err
+	}
+	err := table.removeIf(ctx, name, func(now published) bool { return now.Object == entry.Object })
+	return cmp.Or(err, errNoSuchName)
 }
 
 // Open returns the object with a name, which must be of type H, as in
@@ -94,7 +127,7 @@ func Open[H Handle](ctx context.Context, name string) (H, error) {
 func OpenWait[H Handle](ctx context.Context, name string) (H, error) {
 	for {
 		object, err := open[H](ctx, name, shm.KeyWait)
-		if !errors.Is(err, fs.ErrNotExist) {
+		if !errors.Is(err, errNoSuchName) {
 			return object, wrap(fmt.Sprintf("OpenWait %q", name), err)
 		}
 	}
@@ -115,11 +148,8 @@ func open[H Handle](ctx context.Context, name string, flags uint64) (object H, _
 	if err != nil || !found {
 		return object, cmp.Or(err, errNoSuchName)
 	}
-	if exists, err := entry.exists(ctx); !exists {
-		if err == nil {
-			err = table.removeIf(ctx, name, func(now published) bool { return now.Object == entry.Object })
-		}
-		return object, cmp.Or(err, errNoSuchName)
+	if err := checkName(ctx, table, name, entry); err != nil {
+		return object, err
 	}
 	if entry.Type != c.Signature() {
 		return object, fmt.Errorf("it is a %s, not a %s", entry.Type, c.Signature())
@@ -128,14 +158,23 @@ func open[H Handle](ctx context.Context, name string, flags uint64) (object H, _
 }
 
 // Unpublish removes a name, and leaves its object as it is. If there is no such
-// name, the error wraps [fs.ErrNotExist].
+// name, or its object has been freed, the error wraps [fs.ErrNotExist].
 func Unpublish(ctx context.Context, name string) error {
+	return wrap(fmt.Sprintf("Unpublish %q", name), unpublish(ctx, name))
+}
+
+func unpublish(ctx context.Context, name string) error {
 	table, err := names(ctx, name)
-	if err == nil {
-		var found bool
-		if _, found, err = table.perform(ctx, shm.OpRemove, 0, name, nil); err == nil && !found {
-			err = errNoSuchName
-		}
+	if err != nil {
+		return err
 	}
-	return wrap(fmt.Sprintf("Unpublish %q", name), err)
+	entry, found, err := table.perform(ctx, shm.OpRemove, shm.KeyWantOld, name, nil)
+	if err != nil || !found {
+		return cmp.Or(err, errNoSuchName)
+	}
+	// The name is gone, so neither ctx nor a lost node may make this fail.
+	if exists, err := entry.exists(context.WithoutCancel(ctx)); !exists && err == nil {
+		return errNoSuchName
+	}
+	return nil
 }

@@ -21,7 +21,7 @@ import (
 
 // A Group is a number of processes that run one function and stand or fall
 // together. Each finds its rank in [worker.Self]. The group is looked after by the
-// process that started it, and ends with that one.
+// process that started it. If that one ends first, the group is killed and freed.
 type Group[R any] struct {
 	h       codec.Handle // of a cell, which is noted to stop the group and concluded at its end
 	_       [0]*R
@@ -70,7 +70,7 @@ func StartGroup[A, R any](ctx context.Context, size int, fn *worker.Func[A, R], 
 	if g.h, err = o.session.Create(ctx, record); err != nil {
 		return nil, wrap("StartGroup", err)
 	}
-	running, stop := context.WithCancelCause(ctx)
+	running, stop := follow(ctx)
 	ranks := make([]*rank[R], 0, size)
 	for i := range size {
 		r := &rank[R]{session: o.session, launch: o.placeProcess()}
@@ -84,6 +84,17 @@ func StartGroup[A, R any](ctx context.Context, size int, fn *worker.Func[A, R], 
 	}
 	go g.supervise(running, stop, ranks, o.restarts)
 	return g, nil
+}
+
+// follow is [context.WithCancelCause], but when ctx ends, the cause is its error
+// even if it has a cause of its own.
+func follow(ctx context.Context) (context.Context, context.CancelCauseFunc) {
+	running, stop := context.WithCancelCause(context.WithoutCancel(ctx))
+	release := context.AfterFunc(ctx, func() { stop(ctx.Err()) })
+	return running, func(cause error) {
+		release()
+		stop(cause)
+	}
 }
 
 // shareWriters makes writers safe for the several processes of a group.
@@ -169,10 +180,21 @@ func (g *Group[R]) publish() {
 		if err := cmp.Or(g.outcome.err, err); err != nil {
 			return err
 		}
-		return c.Encode(b, g.outcome.result)
+		// The results go in as plain bytes. Sent as a message, a pipe's end among
+		// them would stay open for a receiver that may never come.
+		var results codec.Buffer
+		if err := c.Encode(&results, g.outcome.result); err != nil {
+			return err
+		}
+		for _, part := range results.Parts() {
+			b.Raw(part)
+		}
+		return nil
 	}
 	_, _ = task.StoreOutcome(g.h, encode) // a waiter finds none, and says so
 	_ = session.Do(context.Background(), g.h, shm.OpConclude)
+	// Until now, being freed at this process's death is what would end others' waits.
+	_ = session.Do(context.Background(), g.h, shm.OpUnbind)
 }
 
 func (g *Group[R]) handle() session.Handle { return g.h }
@@ -188,8 +210,12 @@ func (g *Group[R]) Wait(ctx context.Context) (results []R, err error) {
 	if g.ended != nil && !g.freed.Load() {
 		select {
 		case <-g.ended:
-			return g.outcome.result, g.outcome.err
 		case <-ctx.Done():
+		}
+		select {
+		case <-g.ended:
+			return g.outcome.result, g.outcome.err
+		default:
 			return nil, wrap("Group.Wait", ctx.Err())
 		}
 	}

@@ -212,7 +212,8 @@ func (d *Dict[K, V]) Pop(ctx context.Context, key K) (V, bool, error) {
 
 // Update sets a key to fn's result, and returns that. It calls fn once, in this
 // process, with the key's value and whether it has one, while other writers of
-// that key wait. If fn panics or the process dies, the key stays as it was.
+// that key wait; so fn must not write to that key. If fn panics or the process
+// dies, the key stays as it was.
 func (d *Dict[K, V]) Update(ctx context.Context, key K, fn func(old V, found bool) V) (V, error) {
 	value, err := d.update(ctx, key, func(old V, found bool) (V, error) { return fn(old, found), nil })
 	return value, wrap("Dict.Update", err)

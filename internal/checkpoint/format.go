@@ -11,7 +11,10 @@
 // are not checksums, so a record that is missing or out of place fails too.
 package checkpoint
 
-import "hash/crc32"
+import (
+	"errors"
+	"hash/crc32"
+)
 
 // FileName is the file's name in its folder.
 const FileName = "dict.dragonmp"
@@ -20,6 +23,8 @@ const (
 	magic   = "dragonmp dict\n"
 	version = 1
 )
+
+var errNoFolder = errors.New("the folder's name is empty")
 
 func extend(sum uint32, data []byte) uint32 {
 	return crc32.Update(sum, crc32.MakeTable(crc32.Castagnoli), data)

@@ -15,6 +15,9 @@ import (
 // slices are reused. A pair is checked before it is passed, but the file as a whole
 // is sound only if Read returns nil.
 func Read(folder string, visit func(types string, key, value []byte) error) error {
+	if folder == "" {
+		return errNoFolder
+	}
 	path := filepath.Join(folder, FileName)
 	// Opening a FIFO would block.
 	info, err := os.Stat(path)

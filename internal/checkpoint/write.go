@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"encoding/binary"
 	"errors"
+	"io"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
@@ -17,7 +18,7 @@ const partialPrefix = "." + FileName + ".partial-"
 // Write saves the pairs that fill passes to write. No key may be empty.
 func Write(folder, types string, fill func(write func(key, value []byte) error) error) error {
 	if folder == "" {
-		return errors.New("the folder's name is empty")
+		return errNoFolder
 	}
 	if err := os.MkdirAll(folder, 0o777); err != nil {
 		return err
@@ -86,7 +87,7 @@ func syncFolder(folder string) error {
 	return nil
 }
 
-func writeAll(file *os.File, types string, fill func(func(key, value []byte) error) error) error {
+func writeAll(file io.Writer, types string, fill func(func(key, value []byte) error) error) error {
 	w := &writer{out: bufio.NewWriterSize(file, 256<<10)}
 	w.bytes(binary.LittleEndian.AppendUint32([]byte(magic), version))
 	_ = w.record([]byte(types), nil) // an error stays with the writer

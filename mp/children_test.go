@@ -143,7 +143,7 @@ func TestAffinity(t *testing.T) {
 	assert.ErrorContains(t, errorOf(mp.Start(ctx, square, 1, mp.Affinity(-1))), "Affinity")
 	assert.Error(t, errorOf(mp.Start(ctx, square, 1, mp.Affinity(1<<20))))
 	if runtime.GOOS != "linux" || strings.Contains(testenv.Tags(), "dragonmp_portable") {
-		assert.ErrorContains(t, errorOf(mp.Start(ctx, square, 1, mp.Affinity(0))), "Linux")
+		assert.ErrorContains(t, errorOf(mp.Start(ctx, square, 1, mp.Affinity(0))), "leave out the Affinity option")
 		return
 	}
 	here := mp.OnNode(worker.Self().Node)

@@ -3,6 +3,7 @@ package mp_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"log"
@@ -71,7 +72,7 @@ func Example_exchange() {
 	}
 	fmt.Println(ours.Recv(ctx))
 	_, err = ours.Recv(ctx)
-	fmt.Println(err == io.EOF)
+	fmt.Println(errors.Is(err, io.EOF))
 	// Output:
 	// one espresso <nil>
 	// true

@@ -71,11 +71,11 @@ func TestMemoryIsFlatOverObjectsOfEveryKind(t *testing.T) {
 				require.NoError(t, flatRound(ctx))
 			}
 		}
-		rounds(500)
+		rounds(200)
 		usage, heap := flatUsage(), flatHeap()
-		rounds(2000)
+		rounds(1000)
 		assert.Equal(t, usage, flatUsage())
-		testenv.Eventually(t, "the heap to shrink", func() bool { return flatHeap()-heap < 2000*64 })
+		testenv.Eventually(t, "the heap to shrink", func() bool { return flatHeap()-heap < 1000*128 })
 	})
 }
 

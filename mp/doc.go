@@ -13,6 +13,12 @@
 // concurrent use. An object outlives the process that made it, until its Free
 // method is called or the job ends; after Free, calls return [ErrClosed].
 //
+// # Nodes
+//
+// Under dragonrun a job can have many nodes. Every call works on an object of any
+// node; see [OnNode] for where things go. A call on another node's object may
+// overrun its context while it learns whether it took effect, and may then succeed.
+//
 // # Contexts
 //
 // A call that can wait for another process takes a context. If it returns the

@@ -63,6 +63,33 @@ func ExampleShared() {
 	// Output: chien <nil>
 }
 
+var fillRamp = worker.Register("fillRamp", func(_ context.Context, m *mp.SharedMemory) (struct{}, error) {
+	samples, err := mp.Slice[float32](m)
+	for i := range samples {
+		samples[i] = float32(i) / 4
+	}
+	return struct{}{}, err
+})
+
+func ExampleSharedMemory() {
+	ctx := context.Background()
+	memory, err := mp.NewSharedMemory(ctx, 4*4)
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer memory.Free()
+
+	p, err := mp.Start(ctx, fillRamp, memory, mp.Near(memory))
+	if err != nil {
+		log.Fatal(err)
+	}
+	if _, err := p.Wait(ctx); err != nil {
+		log.Fatal(err)
+	}
+	fmt.Println(mp.Slice[float32](memory))
+	// Output: [0 0.25 0.5 0.75] <nil>
+}
+
 var sumMyShare = worker.Register("sumMyShare", func(_ context.Context, limit int) (sum int, _ error) {
 	self := worker.Self()
 	for n := self.Rank; n < limit; n += self.Size {

@@ -35,7 +35,7 @@ func flatRound(ctx context.Context) error {
 		joinable.Put(ctx, text), errorOf(joinable.Get(ctx)), joinable.Free(),
 		dict.Put(ctx, 1, text), dict.Free(),
 		errorOf(shared.Get(ctx)), shared.Free(),
-		memory.Free(),
+		errorOf(memory.WriteAt(text, 0)), memory.Free(),
 		lock.Lock(ctx), lock.Free(),
 		errorOf(rlock.Lock(ctx)), rlock.Free(),
 		near.Send(ctx, text), near.Close(), far.Close(),

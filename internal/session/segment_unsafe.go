@@ -5,6 +5,7 @@ import (
 	"os"
 	"runtime"
 	"sync"
+	"syscall"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -29,8 +30,7 @@ func (s *Session) MapSegment(h Handle, size int) ([]byte, error) {
 	backing := make([]byte, length+page)
 	skip := int(-uintptr(unsafe.Pointer(&backing[0])) % uintptr(page))
 	overlay := func(base *byte, fd, flags int) error {
-		_, err := unix.MmapPtr(fd, 0, unsafe.Add(unsafe.Pointer(base), skip), uintptr(length), unix.PROT_READ|unix.PROT_WRITE, flags|unix.MAP_FIXED)
-		return err
+		return mapOver(unsafe.Add(unsafe.Pointer(base), skip), length, fd, flags)
 	}
 	restore := func(base *byte) {
 		if err := overlay(base, -1, unix.MAP_PRIVATE|unix.MAP_ANON); err != nil {
@@ -44,6 +44,17 @@ func (s *Session) MapSegment(h Handle, size int) ([]byte, error) {
 	}
 	runtime.SetFinalizer(&backing[0], restore)
 	return backing[skip : skip+size : skip+size], nil
+}
+
+// mapOver replaces the pages at an address. unix.MmapPtr would turn the call's
+// result into a pointer into Go's heap, which is a fatal error under -race.
+func mapOver(at unsafe.Pointer, length, fd, flags int) error {
+	_, _, errno := syscall.Syscall6(syscall.SYS_MMAP, uintptr(at), uintptr(length),
+		unix.PROT_READ|unix.PROT_WRITE, uintptr(flags|unix.MAP_FIXED), uintptr(fd), 0)
+	if errno != 0 {
+		return errno
+	}
+	return nil
 }
 
 // unrestored keeps allocations that must never be reused.

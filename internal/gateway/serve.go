@@ -38,7 +38,8 @@ func (r *request) unpack(body []byte, staged bool) (err error) {
 // keep copies what r borrows from its frame.
 func (r *request) keep() { r.call.Key, r.data[0] = slices.Clone(r.call.Key), slices.Clone(r.data[0]) }
 
-// isMarker reports whether r asks only to be answered in its turn.
+// isMarker reports whether r asks only to be answered in its turn. Its A is the
+// mean size of the messages before it.
 func (r *request) isMarker() bool { return r.Kind == remote.Buffered && r.NoWait }
 
 // ordered reports whether r must follow its process's buffered sends.
@@ -87,6 +88,11 @@ func (g *gateway) attempt(r *request) {
 		g.answer(r, shm.ErrWouldBlock, true)
 	case behind:
 		g.postpone(r, true)
+	case r.isMarker() && g.node.ReceiverIsBehind(r.Object, r.A):
+		go func() {
+			g.node.LetReceiverCatchUp(context.Background(), r.Object, r.A)
+			g.answer(r, nil, false)
+		}()
 	case r.isMarker():
 		g.answer(r, nil, true)
 	default:

@@ -194,7 +194,7 @@ func (cl *Client) mark(ctx context.Context, s *stream) error {
 	if s.messages == 0 {
 		return nil
 	}
-	err := cl.Tell(ctx, cl.header(s), &shm.Call{Op: shm.OpPut, Object: s.key.channel, NoWait: true})
+	err := cl.Tell(ctx, cl.header(s), &shm.Call{Op: shm.OpPut, Object: s.key.channel, A: uint64(s.bytes / s.messages), NoWait: true})
 	if err == nil {
 		s.messages, s.bytes = 0, 0
 		s.marks++

@@ -11,25 +11,34 @@ const (
 	pacingLimit  = 5 * time.Millisecond
 )
 
-// letReceiverCatchUp holds back the sender of a large message, briefly, while a
-// receiver is working through a backlog. Otherwise a quick sender would run on
-// into memory that has never been touched, which is ten times slower for both.
+// ReceiverIsBehind reports whether a channel's receiver is working through a
+// backlog of large messages of about the given size.
 //
-// A receiver that lets the limit pass is not waited for until it moves again, so
-// a channel that no one is reading grows at full speed.
-func (n *Node) letReceiverCatchUp(ctx context.Context, c *Call) {
-	size := sizeOf(c.Data)
-	if size < pacedMessage || c.NoWait || !n.Exists(c.Object) {
+// A receiver that has let [Node.LetReceiverCatchUp] time out does not count until
+// it moves again, so a channel that no one is reading grows at full speed.
+func (n *Node) ReceiverIsBehind(id ID, size uint64) bool {
+	if size < pacedMessage || !n.Exists(id) {
+		return false
+	}
+	o := objectAt(uint64(id.Index))
+	gone := n.load(o.at(channelGone))
+	return gone != 0 && n.load(o.at(channelSent)) >= gone+allowedBacklog(size) && gone != n.load(o.at(objectStalled))
+}
+
+func allowedBacklog(size uint64) uint64 { return max(pacedBacklog/size, 2) }
+
+// LetReceiverCatchUp holds back a sender, briefly, while its receiver is behind.
+// Otherwise a quick sender would run on into memory that has never been touched,
+// which is ten times slower for both.
+func (n *Node) LetReceiverCatchUp(ctx context.Context, id ID, size uint64) {
+	if !n.ReceiverIsBehind(id, size) {
 		return
 	}
-	o := objectAt(uint64(c.Object.Index))
-	gone, sent, allowed := n.load(o.at(channelGone)), n.load(o.at(channelSent)), max(pacedBacklog/size, 2)
-	if gone == 0 || sent < gone+allowed || gone == n.load(o.at(objectStalled)) {
-		return
-	}
+	o := objectAt(uint64(id.Index))
 	ctx, cancel := context.WithTimeout(ctx, pacingLimit)
 	defer cancel()
-	if n.Do(ctx, &Call{Op: OpAwaitTaken, Object: c.Object, A: sent - allowed/2}) != nil {
+	// As no one's call, it sleeps at once: the receiver may need this CPU.
+	if n.DoFor(ctx, 0, &Call{Op: OpAwaitTaken, Object: id, A: n.load(o.at(channelSent)) - allowedBacklog(size)/2}) != nil {
 		n.store(o.at(objectStalled), n.load(o.at(channelGone)))
 	}
 }

@@ -350,3 +350,58 @@ func TestAMessageSurvivesItsReceiversFullMemoryPool(t *testing.T) {
 		assert.True(t, bytes.Equal(message, get(t, q)))
 	}, "DRAGON_DEFAULT_SEG_SZ=8M")
 }
+
+func TestClosingAConnLeavesOtherChannelsAlone(t *testing.T) {
+	onThreeNodes(t, func(ctx context.Context) {
+		closeAnEnd := func() {
+			end, _, err := mp.Pipe[int](ctx, mp.OnNode(1))
+			require.NoError(t, err)
+			closed := make(chan error, 1)
+			go func() { closed <- end.Close() }()
+			select {
+			case err := <-closed:
+				require.NoError(t, err)
+			case <-time.After(5 * time.Second):
+				require.Fail(t, "Close waits for a queue that it has nothing to do with")
+			}
+		}
+		lossy := newQueue[int](t, mp.WithReturnMode(mp.WhenBuffered))
+		put(t, lossy, 1)
+		run(t, closeQueue, lossy)
+		put(t, lossy, 2)
+		closeAnEnd()
+		assert.ErrorIs(t, lossy.Flush(ctx), mp.ErrClosed, "the queue's failure is still there to report")
+
+		full := newQueue[int](t, mp.Capacity(1), mp.WithReturnMode(mp.WhenBuffered))
+		put(t, full, 1)
+		put(t, full, 2)
+		closeAnEnd()
+	})
+}
+
+func TestAnUpdateWithNoRoomForItsValueLeavesItUnlocked(t *testing.T) {
+	onThreeNodes(t, func(ctx context.Context) {
+		v := must(mp.NewValue(ctx, make([]byte, 20<<20), mp.OnNode(2)))
+		testenv.Eventually(t, "room to fill this node's memory pool", func() bool {
+			_, err := mp.NewArray[byte](ctx, 24<<20, mp.OnNode(0))
+			return err == nil
+		})
+		_, err := v.Update(ctx, func(old []byte) []byte { return old })
+		require.ErrorIs(t, err, mp.ErrOutOfMemory)
+		soon, cancel := context.WithTimeout(ctx, 5*time.Second)
+		defer cancel()
+		assert.NoError(t, v.Store(soon, nil))
+	}, "DRAGON_DEFAULT_SEG_SZ=32M", "DRAGON_INF_SEG_SZ=16M")
+}
+
+func TestFullEndsOfAPipeCanBothClose(t *testing.T) {
+	onThreeNodes(t, func(ctx context.Context) {
+		first, second, err := mp.Pipe[int](ctx, mp.OnNode(2), mp.Capacity(1), mp.WithReturnMode(mp.WhenBuffered))
+		require.NoError(t, err)
+		for _, end := range []*mp.Conn[int]{first, second} {
+			require.NoError(t, end.Send(ctx, 1))
+			assert.ErrorIs(t, end.Send(briefly(t), 2), context.DeadlineExceeded)
+		}
+		assert.NoError(t, errors.Join(first.Close(), second.Close()))
+	})
+}

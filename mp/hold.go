@@ -80,6 +80,13 @@ func (t *holdTable) drop(end session.Handle, h *hold) (abandoned bool, err error
 	if !t.forget(end, h) {
 		return false, nil
 	}
+	// The other end must not read its end of file first. A failure means that it
+	// has closed, which its peer no longer cares about.
+	outgoing := end
+	if end.Part != 0 {
+		outgoing = session.Sibling(end, h.back, session.KindInternal)
+	}
+	_ = session.Flush(context.Background(), outgoing)
 	last, _, err := session.Ask(context.Background(), end, shm.OpLeave, uint64(end.Part), 0)
 	return err == nil && last != 0, ignoreClosed(err)
 }

@@ -81,6 +81,10 @@ func (o *options) blueprint(kind uint8, of shm.Kind) session.Blueprint {
 	if o.returns == config.WhenReceived && (of == shm.KindChannel || of == shm.KindPipe) {
 		b.Spec.Flags |= shm.Rendezvous
 	}
+	// Conn.Close waits for its early sends, so two full ends would wait for each other.
+	if o.capacity > 0 && kind != session.KindQueue && kind != session.KindJoinableQueue {
+		b.Spec.Return = config.WhenDeposited
+	}
 	return b
 }
 
@@ -134,7 +138,8 @@ func WithWaitMode(mode WaitMode) Option {
 //
 // From another node, [WhenBuffered] and [WhenImmediate] both return once the message
 // is in the sender's own node's memory, and keep the sender's order. A failure after
-// that is returned by a later send, or by [Queue.Flush].
+// that is returned by a later send, or by [Queue.Flush]. Sends to a pipe that has a
+// [Capacity] never return early.
 type ReturnMode int
 
 // The return modes.

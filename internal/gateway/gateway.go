@@ -27,6 +27,9 @@ type gateway struct {
 
 	warnOfLoss sync.Once
 
+	slowMu sync.Mutex
+	slow   map[shm.ID]chan struct{} // by mailbox; closed when its last slow reply is in
+
 	mu       sync.Mutex
 	visitors map[shm.Owner]*visitor
 }
@@ -41,7 +44,7 @@ func Start(a *agent.Agent, mesh *transport.Mesh, nodes []control.Node, addresses
 	if err != nil {
 		return err
 	}
-	g := &gateway{agent: a, node: node, links: mesh, nodes: nodes, self: node.Self().Node(), visitors: map[shm.Owner]*visitor{}}
+	g := &gateway{agent: a, node: node, links: mesh, nodes: nodes, self: node.Self().Node(), visitors: map[shm.Owner]*visitor{}, slow: map[shm.ID]chan struct{}{}}
 	a.Serve(nodes)
 	mesh.Start(addresses, g)
 	go g.carry(channel)

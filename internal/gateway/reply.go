@@ -75,15 +75,32 @@ func (g *gateway) answerLocally(request *remote.Header, result *shm.Call, err er
 // deliver puts a reply, which is c's payload, in its mailbox.
 func (g *gateway) deliver(h *remote.Header, c *shm.Call) {
 	c.Op, c.Object = shm.OpPut, h.Mailbox
-	err := g.node.Try(g.node.Self(), c)
-	if err == nil || errors.Is(err, shm.ErrClosed) && h.Kind == remote.Reply {
-		g.release(c)
-		return
+	g.slowMu.Lock()
+	defer g.slowMu.Unlock()
+	// An acknowledgement must not overtake the failure before it.
+	earlier := g.slow[h.Mailbox]
+	if earlier == nil {
+		if err := g.node.Try(g.node.Self(), c); err == nil || errors.Is(err, shm.ErrClosed) && h.Kind == remote.Reply {
+			g.release(c)
+			return
+		}
 	}
 	if c.Data != nil {
 		c.Data = [][]byte{bytes.Join(c.Data, nil)}
 	}
-	go g.deliverSlowly(*h, c)
+	delivered := make(chan struct{})
+	g.slow[h.Mailbox] = delivered
+	go func(h remote.Header) {
+		if earlier != nil {
+			<-earlier
+		}
+		g.deliverSlowly(h, c)
+		g.slowMu.Lock()
+		defer g.slowMu.Unlock()
+		if close(delivered); g.slow[h.Mailbox] == delivered {
+			delete(g.slow, h.Mailbox)
+		}
+	}(*h)
 }
 
 // deliverSlowly is for a reply that met a busy latch or a full memory pool. It may
@@ -105,7 +122,7 @@ func (g *gateway) deliverSlowly(h remote.Header, c *shm.Call) {
 	}
 	if errors.Is(err, shm.ErrOutOfMemory) {
 		g.node.Reset(c)
-		failure, body := replyTo(&h, c, fmt.Errorf("a reply from another node was lost: %w", err))
+		failure, body := replyTo(&h, c, fmt.Errorf("%w: %w", remote.ErrReplyLost, err))
 		c.Data = [][]byte{failure.Append(nil), body}
 		err = g.node.Do(ctx, c)
 	}

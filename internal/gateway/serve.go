@@ -83,10 +83,10 @@ func (g *gateway) serve(r *request) {
 }
 
 func (g *gateway) attempt(r *request) {
-	switch behind := r.ordered() && g.hasLane(r); {
-	case behind && r.Kind == remote.Operation && r.NoWait:
+	switch ahead := g.aheadOf(r); {
+	case ahead > 0 && r.Kind == remote.Operation && r.NoWait && !g.node.HasRoomFor(r.Object, ahead+1):
 		g.answer(r, shm.ErrWouldBlock, true)
-	case behind:
+	case ahead > 0:
 		g.postpone(r, true)
 	case r.isMarker() && g.node.ReceiverIsBehind(r.Object, r.A):
 		go func() {
@@ -104,11 +104,17 @@ func (g *gateway) attempt(r *request) {
 	}
 }
 
-func (g *gateway) hasLane(r *request) bool {
+// aheadOf returns how many requests must run before r.
+func (g *gateway) aheadOf(r *request) int {
+	if !r.ordered() {
+		return 0
+	}
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	v := g.visitors[r.Owner]
-	return v != nil && v.lanes[r.Object] != nil
+	if v := g.visitors[r.Owner]; v != nil {
+		return len(v.lanes[r.Object])
+	}
+	return 0
 }
 
 // postpone hands r to a goroutine: its own, or its lane's.

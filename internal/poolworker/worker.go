@@ -2,6 +2,7 @@ package poolworker
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -139,10 +140,8 @@ func (w *worker) runItem(tag Tag, arg []byte) (Status, time.Duration) {
 	began, err := time.Since(started), w.lookupErr
 	if err == nil {
 		ctx := w.guard.begin(tag, w.heading.Timeout)
-		if err = w.runner(ctx, arg, w.stillWant, &w.result); err == nil {
-			err = w.session.FlushAll(ctx)
-		}
-		err = w.guard.end(err)
+		err = w.runner(ctx, arg, w.stillWant, &w.result)
+		err = w.guard.end(cmp.Or(err, w.session.FlushAll(ctx)))
 	}
 	computed := time.Since(started) - began
 	if err != nil {

@@ -92,7 +92,9 @@ func (cl *Client) Post(ctx context.Context, e *Exchange, h Header, c *shm.Call, 
 // for the operation to be withdrawn, and returns ctx's error only if it was.
 func (e *Exchange) Await(ctx context.Context, c *shm.Call) error {
 	err := e.client.node.Do(ctx, &e.Receive)
-	if err == nil || !errors.Is(err, ctx.Err()) {
+	// Not errors.Is(err, ctx.Err()): a context made of two can change its error, and
+	// the operation would then go on waiting with no mailbox.
+	if err == nil || ctx.Err() == nil {
 		return e.Conclude(err, c)
 	}
 	withdrawn, err := e.Withdraw(c)
@@ -174,5 +176,23 @@ func (cl *Client) Do(ctx context.Context, e *Exchange, node uint32, c *shm.Call,
 		return err
 	}
 	err := e.Await(ctx, c)
+	if errors.Is(err, ErrReplyLost) {
+		cl.unlockAfter(node, c)
+	}
 	return cl.afterOperation(key, c.Op, e.mode, wait, err)
+}
+
+// unlockAfter releases any lock that c took. Its caller gets an error, and so would
+// never do that.
+func (cl *Client) unlockAfter(node uint32, c *shm.Call) {
+	unlock := shm.Call{Object: c.Object}
+	switch {
+	case c.Op == shm.OpBeginUpdate, c.Op == shm.OpReadAt && c.C == 1:
+		unlock.Op = shm.OpUnlock
+	case c.Op == shm.OpFind && c.B&shm.KeyLock != 0:
+		unlock.Op, unlock.A = shm.OpUnlockKey, c.A
+	default:
+		return
+	}
+	_ = cl.Copying(context.Background(), Header{Kind: Operation, Node: node, Owner: cl.node.Self()}, &unlock) // the caller has an error already
 }

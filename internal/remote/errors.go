@@ -8,11 +8,15 @@ import (
 	"dragonmp.example/internal/shm"
 )
 
+// ErrReplyLost says that an operation took effect, but that this node had no room
+// for its result.
+var ErrReplyLost = shm.Detailed(shm.ErrOutOfMemory, "a reply from another node was lost")
+
 // statuses are the errors that keep their identity between nodes. A status is an
 // index here plus 1, or 0 for success. The last stands for any other error.
 var statuses = []error{
 	shm.ErrWouldBlock, shm.ErrFreed, shm.ErrClosed, shm.ErrOwnerDied, shm.ErrNotHeld, shm.ErrBroken, shm.ErrOverLimit,
-	shm.ErrOutOfMemory, shm.ErrNodeLost, shm.ErrDamaged, context.Canceled, errors.New("it failed"),
+	ErrReplyLost, shm.ErrOutOfMemory, shm.ErrNodeLost, shm.ErrDamaged, context.Canceled, errors.New("it failed"),
 }
 
 // StatusOf returns the status of err, and its message unless the status says it all.

@@ -70,7 +70,8 @@ func (cl *Client) beforeOperation(ctx context.Context, key streamKey, c *shm.Cal
 	switch c.Op {
 	case shm.OpPut, shm.OpPutMany:
 		err = cl.withStream(ctx, key, func(s *stream) error {
-			if done = c.Op == shm.OpPut && !c.NoWait; done {
+			// A send with a limit of its own is meant to wait.
+			if done = c.Op == shm.OpPut && !c.NoWait && c.A == 0; done {
 				return cl.send(ctx, s, c)
 			}
 			return cl.catchUp(ctx, s, marksAhead)

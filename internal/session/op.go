@@ -242,7 +242,8 @@ func (s *Session) Exists(h Handle) bool {
 	if s.IsLocal(h) {
 		return s.Node.Exists(idOf(h))
 	}
-	return Do(context.Background(), h, shm.OpDescribe) == nil
+	// Being unable to ask is no answer: a worker would drop a chunk that is wanted.
+	return !errors.Is(Do(context.Background(), h, shm.OpDescribe), shm.ErrClosed)
 }
 
 // NodeOf returns this process's node if the object is on it, and otherwise nil.

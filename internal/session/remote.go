@@ -38,11 +38,6 @@ func (o *Op) performRemotely(ctx context.Context) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	if o.Op == shm.OpLeave {
-		// The other end must not read its end of file first. A failure means that it
-		// has closed, which its peer no longer cares about.
-		_ = o.session.FlushAll(ctx)
-	}
 	return o.session.remote.Do(ctx, &o.exchange, o.handle.Node, &o.Call, o.waitMode())
 }
 

@@ -24,6 +24,16 @@ func hasRoom(n *Node, c *Call, o object) bool {
 	return limit == 0 || int64(sent-n.load(o.at(channelGone))) < int64(limit) || n.load(o.at(objectClosed)) != 0
 }
 
+// HasRoomFor guesses whether a channel would take so many more messages.
+func (n *Node) HasRoomFor(id ID, messages int) bool {
+	if !n.Exists(id) {
+		return true // and a send says what is wrong
+	}
+	o := objectAt(uint64(id.Index))
+	limit, gone := n.load(o.at(objectLimit)), n.load(o.at(channelGone))
+	return limit == 0 || n.load(o.at(channelSent))+uint64(messages) <= gone+limit
+}
+
 // admit returns nil if the channel can take another message.
 func (n *Node) admit(c *Call, o object) error {
 	if n.load(o.at(objectClosed)) != 0 {

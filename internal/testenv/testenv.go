@@ -128,8 +128,8 @@ func Tags() string {
 // Eventually waits for something that gives no other sign.
 func Eventually(t testing.TB, what string, happened func() bool) {
 	t.Helper()
-	for deadline := time.Now().Add(Watchdog); !happened(); time.Sleep(time.Millisecond) {
-		require.True(t, time.Now().Before(deadline), "still waiting for %s", what)
+	for began := time.Now(); !happened(); time.Sleep(time.Millisecond + time.Since(began)/20) {
+		require.Less(t, time.Since(began), Watchdog, "still waiting for %s", what)
 	}
 }
 

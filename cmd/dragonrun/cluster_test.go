@@ -114,7 +114,7 @@ func (c cluster) interrupt(t *testing.T, argv []string) {
 			cmd := c.command(argv...)
 			stderr, launcher := c.startRanks(t, cmd)
 			require.NoError(t, syscall.Kill(launcher, sig))
-			require.Error(t, cmd.Wait())
+			_ = cmd.Wait() // salloc exits with 0 when its command is killed
 			if sig == syscall.SIGINT {
 				assert.Equal(t, 130, cmd.ProcessState.ExitCode(), stderr.String())
 			}
@@ -175,15 +175,18 @@ func TestRealSlurm(t *testing.T) {
 	t.Run("sbatch", func(t *testing.T) {
 		// The script runs on a node, and only that node gets the binaries.
 		c.runExamples(t, func(t *testing.T, argv ...string) string {
-			shared := filepath.Join(c.SharedDir(), "bin")
-			stdoutOf(t, c.command("sh", "-c", `rm -rf "$1"; cp -r "$0" "$1"`, filepath.Dir(c.dragonrun), shared))
-			script := fmt.Sprintf("mv %s /tmp/bin; /tmp/bin/dragonrun /tmp/bin/%s %s; code=$?; rm -r /tmp/bin; exit $code",
-				shared, filepath.Base(argv[0]), strings.Join(argv[1:], " "))
-			cmd := c.command("sbatch", "--wait", "-N3", "--ntasks-per-node=2", "--cpus-per-task=2", "-o", "out", "-e", "err", "--wrap", script)
-			err := cmd.Run()
-			stderr, _ := os.ReadFile(filepath.Join(c.SharedDir(), "err"))
-			require.NoError(t, err, string(stderr))
-			return stdoutOf(t, c.command("cat", "out"))
+			stdoutOf(t, c.command("sh", "-c", `rm -f code; cp -r "$0" bin`, filepath.Dir(c.dragonrun)))
+			script := fmt.Sprintf("mv bin /tmp/bin; /tmp/bin/dragonrun /tmp/bin/%s %s; echo $? >code; rm -r /tmp/bin",
+				filepath.Base(argv[0]), strings.Join(argv[1:], " "))
+			// Not --wait, which looks only every 32 seconds once a job has run for 10.
+			stdoutOf(t, c.command("sbatch", "-N3", "--ntasks-per-node=2", "--cpus-per-task=2", "-o", "out", "-e", "err", "--wrap", script))
+			read := func(name string) string {
+				data, _ := os.ReadFile(filepath.Join(c.SharedDir(), name))
+				return string(data)
+			}
+			testenv.Eventually(t, "the batch job", func() bool { return read("code") != "" })
+			require.Equal(t, "0\n", read("code"), read("err"))
+			return read("out")
 		})
 	})
 }

@@ -2,6 +2,7 @@ package main
 
 import (
 	"bufio"
+	"context"
 	"net"
 	"os"
 	"path/filepath"
@@ -13,6 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"dragonmp.example/internal/testenv"
+	"dragonmp.example/mp"
 )
 
 func TestAgentsStartOneAnother(t *testing.T) {
@@ -143,4 +145,19 @@ func TestDoctorChecksEveryHost(t *testing.T) {
 	output, code = run(t, s.command([]string{"doctor"}, overSSH(2, 3)...))
 	assert.Zero(t, code, output)
 	assert.Contains(t, output, "each of the 2 nodes")
+}
+
+var hostnames = testenv.NewProgram("hostnames", func(ctx context.Context) error {
+	p, err := mp.StartCommand(ctx, []string{"sh", "-c", "echo $HOSTNAME $ODD"}, mp.OnNode(1))
+	if err == nil {
+		_, err = p.Wait(ctx)
+	}
+	return err
+})
+
+func TestAProcessElsewhereGetsItsNodesOwnVariables(t *testing.T) {
+	s := newSite(t)
+	output, code := run(t, under(t, hostnames, overSSH(2, 3), append(s.env, "ODD=odd", "HOSTNAME=launcher")...))
+	assert.Zero(t, code)
+	assert.Equal(t, "127.0.0.3 odd\n", output)
 }

@@ -10,6 +10,7 @@ import (
 	"syscall"
 
 	"dragonmp.example/internal/control"
+	"dragonmp.example/internal/host"
 	"dragonmp.example/internal/nursery"
 	"dragonmp.example/internal/shm"
 )
@@ -50,6 +51,9 @@ func (a *Agent) adopt(c *child) error {
 	request := c.request
 	if err := a.locate(request); err != nil {
 		return err
+	}
+	if int(c.parent.Node()) != a.index {
+		request.Env = host.Localize(request.Env)
 	}
 	if !request.DirChosen {
 		request.Dir = a.Folder(request.Dir)

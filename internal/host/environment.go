@@ -19,26 +19,52 @@ var deviceVariables = []string{"CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "
 // folderVariables keep their values if this host has those folders.
 var folderVariables = []string{"HOME", "TMPDIR"}
 
-// Localize returns an environment from another host, with this process's values in
-// place of those that would be wrong here.
+// Portable returns env without the variables that would be wrong on another host.
+// What is added afterwards, on purpose, survives [Localize].
+func Portable(env []string) []string {
+	scheduled := underScheduler(env)
+	return slices.DeleteFunc(slices.Clone(env), func(v string) bool { return isOwn(nameOf(v), scheduled) })
+}
+
+// Localize completes a [Portable] environment with this process's own values.
 func Localize(env []string) []string {
-	own := slices.Clone(ownVariables)
-	if os.Getenv("SLURM_JOB_ID") != "" || os.Getenv("PBS_JOBID") != "" {
-		own = append(own, deviceVariables...)
-	}
-	for _, v := range env {
-		if name, folder, _ := strings.Cut(v, "="); slices.Contains(folderVariables, name) {
-			if _, err := os.Stat(folder); err != nil {
-				own = append(own, name)
-			}
+	var lacking []string
+	env = slices.DeleteFunc(slices.Clone(env), func(v string) bool {
+		name, folder, _ := strings.Cut(v, "=")
+		if !slices.Contains(folderVariables, name) {
+			return false
+		}
+		_, err := os.Stat(folder)
+		if err != nil {
+			lacking = append(lacking, name)
+		}
+		return err != nil
+	})
+	scheduled := underScheduler(env)
+	for _, v := range os.Environ() {
+		name := nameOf(v)
+		if slices.Contains(lacking, name) || isOwn(name, scheduled) && !slices.ContainsFunc(env, func(set string) bool { return nameOf(set) == name }) {
+			env = append(env, v)
 		}
 	}
-	isOwn := func(v string) bool {
-		name, _, _ := strings.Cut(v, "=")
-		return slices.ContainsFunc(own, func(pattern string) bool {
-			prefix, open := strings.CutSuffix(pattern, "*")
-			return name == pattern || open && strings.HasPrefix(name, prefix)
-		})
-	}
-	return append(slices.DeleteFunc(slices.Clone(env), isOwn), slices.DeleteFunc(os.Environ(), func(v string) bool { return !isOwn(v) })...)
+	return env
+}
+
+func nameOf(variable string) string {
+	name, _, _ := strings.Cut(variable, "=")
+	return name
+}
+
+func underScheduler(env []string) bool {
+	return slices.ContainsFunc(env, func(v string) bool {
+		name, value, _ := strings.Cut(v, "=")
+		return value != "" && (name == "SLURM_JOB_ID" || name == "PBS_JOBID")
+	})
+}
+
+func isOwn(name string, scheduled bool) bool {
+	return scheduled && slices.Contains(deviceVariables, name) || slices.ContainsFunc(ownVariables, func(pattern string) bool {
+		prefix, open := strings.CutSuffix(pattern, "*")
+		return name == pattern || open && strings.HasPrefix(name, prefix)
+	})
 }

@@ -192,6 +192,9 @@ func abridge(names []string, others int) string {
 // close stops every agent. A signal cuts short the wait for their last output.
 func (l *launcher) close() {
 	defer signal.Stop(l.signals)
+	for len(l.signals) > 0 {
+		<-l.signals // such as the Ctrl-C that ended the program
+	}
 	stopped := make(chan struct{})
 	go func() {
 		defer close(stopped)

@@ -14,6 +14,7 @@ import (
 	"syscall"
 
 	"dragonmp.example/internal/control"
+	"dragonmp.example/internal/host"
 	"dragonmp.example/internal/nursery"
 	"dragonmp.example/internal/overlay"
 )
@@ -53,9 +54,12 @@ func (l *launcher) runHere(path string, argv []string) *ending {
 }
 
 func (l *launcher) suspendIfAsked(sig os.Signal) {
-	if sig == syscall.SIGTSTP {
-		l.vertex.Pause()
+	switch sig {
+	case syscall.SIGTSTP:
+		l.vertex.Pause(true)
 		suspend()
+	case syscall.SIGCONT:
+		l.vertex.Pause(false)
 	}
 }
 
@@ -63,7 +67,7 @@ func (l *launcher) runOnAgents(path string, argv []string) *ending {
 	running := max(1, l.options.Ranks)
 	run := &overlay.Run{
 		Command: !strings.Contains(argv[0], "/") && !usesLibrary(path),
-		Args:    argv, Env: environment(), Ranked: l.options.Ranks != 0, Counts: spread(running, l.nodes),
+		Args:    argv, Env: host.Portable(environment()), Ranked: l.options.Ranks != 0, Counts: spread(running, l.nodes),
 	}
 	run.Dir, _ = os.Getwd() // without one, the nodes choose their own
 	var err error

@@ -46,6 +46,7 @@ type Edge struct {
 	heard  atomic.Bool // since the last heartbeat
 	paused atomic.Bool // the other end has warned of a silence
 	silent atomic.Bool
+	beat   atomic.Uint32 // what this end sends as a heartbeat
 
 	mu      sync.Mutex
 	changed sync.Cond
@@ -196,7 +197,9 @@ func (e *Edge) receive() (Message, error) {
 			return Message{}, err
 		}
 		length = binary.LittleEndian.Uint32(header[:])
-		e.paused.Store(length == framePause)
+		if length == frameHeartbeat || length == framePause {
+			e.paused.Store(length == framePause)
+		}
 	}
 	if length > maxFrameBytes {
 		return Message{}, fmt.Errorf("a frame of %d bytes is over the limit of %d", length, maxFrameBytes)
@@ -226,7 +229,7 @@ func (e *Edge) KeepAlive(timeout time.Duration, watch bool) {
 			return
 		case <-ticker.C:
 		}
-		e.enqueue(frameHeartbeat, nil)
+		e.enqueue(e.beat.Load(), nil)
 		if missed++; e.heard.Swap(false) || e.paused.Load() || !watch {
 			missed = 0
 		}
@@ -235,8 +238,15 @@ func (e *Edge) KeepAlive(timeout time.Duration, watch bool) {
 	e.Close()
 }
 
-// Pause tells the other end to bear any silence until the next frame.
-func (e *Edge) Pause() { e.enqueue(framePause, nil) }
+// Pause tells the other end whether to bear any silence from this one.
+func (e *Edge) Pause(on bool) {
+	beat := uint32(frameHeartbeat)
+	if on {
+		beat = framePause
+	}
+	e.beat.Store(beat)
+	e.enqueue(beat, nil)
+}
 
 // Close closes the stream at once, and drops what has not been written.
 func (e *Edge) Close() {

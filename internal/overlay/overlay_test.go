@@ -180,7 +180,7 @@ func FuzzReceive(f *testing.F) {
 	var frames bytes.Buffer
 	e := NewEdge(Pipes{io.NopCloser(nil), discard{&frames}})
 	e.Send(Message{Setup: &Setup{Members: members(2)}})
-	e.Pause()
+	e.Pause(true)
 	e.Send(Message{Output: &Output{Lines: []byte("x\n")}})
 	e.Flush()
 	f.Add(frames.Bytes())

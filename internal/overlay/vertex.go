@@ -78,15 +78,15 @@ func (v *Vertex) Send(to int, m Message) {
 }
 
 func (v *Vertex) route(m Message) {
-	switch {
-	case m.To == Everyone:
+	switch m.To {
+	case Everyone:
 		for _, e := range v.children() {
 			e.Send(m)
 		}
 		if v.self != Launcher {
 			v.deliver(m)
 		}
-	case m.To == v.self || m.To == neighbour:
+	case v.self, neighbour:
 		v.arrive(m)
 	default:
 		if e := v.toward(m.To); e != nil {
@@ -177,10 +177,11 @@ func (v *Vertex) Reply(request, m Message, err error) {
 	v.Send(request.From, m)
 }
 
-// Pause warns the children that this process is about to be stopped.
-func (v *Vertex) Pause() {
+// Pause warns the children that this process is about to be stopped, or tells them
+// that it goes on.
+func (v *Vertex) Pause(on bool) {
 	for _, e := range v.children() {
-		e.Pause()
+		e.Pause(on)
 		e.Flush()
 	}
 }

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"dragonmp.example/internal/control"
+	"dragonmp.example/internal/host"
 	"dragonmp.example/internal/shm"
 )
 
@@ -124,6 +125,10 @@ var ownPath = sync.OnceValue(func() string {
 })
 
 func (s *Session) describe(l Launch) (r *control.Start, err error) {
+	inherited := os.Environ()
+	if l.Node != int(s.Self.Node()) {
+		inherited = host.Portable(inherited)
+	}
 	r = &control.Start{
 		Assignment: control.Assignment{
 			Function: l.Function, Signature: l.Signature, Name: l.Name, Rank: l.Rank, Size: l.Size,
@@ -132,7 +137,7 @@ func (s *Session) describe(l Launch) (r *control.Start, err error) {
 		Node:      l.Node,
 		OwnPath:   ownPath(),
 		Args:      os.Args,
-		Env:       childEnvironment(os.Environ(), l.Env, l.Defaults),
+		Env:       childEnvironment(inherited, l.Env, l.Defaults),
 		DirChosen: l.Dir != "",
 		Grace:     l.Grace,
 		Detached:  l.Detached,

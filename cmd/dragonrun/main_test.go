@@ -20,7 +20,14 @@ import (
 	"dragonmp.example/mp"
 )
 
-func TestMain(m *testing.M) { testenv.Main(m) }
+func TestMain(m *testing.M) {
+	// A script's background jobs ignore SIGINT, and dragonrun would inherit that.
+	// A signal that is caught is reset in a child.
+	if signal.Ignored(syscall.SIGINT) {
+		signal.Notify(make(chan os.Signal, 1), syscall.SIGINT)
+	}
+	testenv.Main(m)
+}
 
 func dragonrun(t testing.TB, args ...string) *exec.Cmd {
 	return testenv.Command(t, testenv.Build(t, "dragonmp.example/cmd/dragonrun"), args...)

@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -237,6 +238,15 @@ func TestNothingIsLeft(t *testing.T) {
 	})
 }
 
+// awaitGoneAfterLoss allows for systems on which nothing ends a plain command
+// whose agent was killed.
+func awaitGoneAfterLoss(t *testing.T, pids [][]int, lost int) {
+	if runtime.GOOS != "linux" || strings.Contains(testenv.Tags(), "dragonmp_portable") {
+		require.NoError(t, syscall.Kill(-pids[lost][0], syscall.SIGKILL))
+	}
+	testenv.AwaitGone(t, slices.Concat(pids...)...)
+}
+
 func TestALostNodeEndsTheJob(t *testing.T) {
 	onThreeNodes(t, func(t *testing.T, s *site, flags []string) {
 		cmd := s.command(flags, "-n", "3", "sh", "-c", family)
@@ -245,7 +255,7 @@ func TestALostNodeEndsTheJob(t *testing.T) {
 		require.Error(t, cmd.Wait())
 		assert.Equal(t, 1, cmd.ProcessState.ExitCode())
 		assert.Regexp(t, `node 2 \(\S+\) is lost`, stderr.String())
-		testenv.AwaitGone(t, slices.Concat(pids...)...)
+		awaitGoneAfterLoss(t, pids, 2)
 	})
 }
 
@@ -257,5 +267,5 @@ func TestASilentNodeEndsTheJob(t *testing.T) {
 	require.NoError(t, syscall.Kill(pids[1][1], syscall.SIGSTOP))
 	require.Error(t, cmd.Wait())
 	assert.Regexp(t, `node 1 \(\S+\) is lost: nothing was heard from it for 2s`, stderr.String())
-	testenv.AwaitGone(t, slices.Concat(pids...)...)
+	awaitGoneAfterLoss(t, pids, 1)
 }

@@ -1,6 +1,7 @@
 package launch
 
 import (
+	"errors"
 	"os"
 	"os/signal"
 	"runtime"
@@ -8,6 +9,7 @@ import (
 
 	"dragonmp.example/internal/control"
 	"dragonmp.example/internal/session"
+	"dragonmp.example/internal/shm"
 )
 
 // runAlone runs a job of one process on this host, as the library would by itself.
@@ -16,7 +18,9 @@ func runAlone(path string, argv []string) (int, error) {
 	signals := catchSignals()
 	defer signal.Stop(signals)
 	job, err := session.Found()
-	if err != nil {
+	if errors.Is(err, shm.ErrOutOfMemory) {
+		return exitSignaled + int(syscall.SIGKILL), err // as it would be a moment later
+	} else if err != nil {
 		return 1, err
 	}
 	defer job.EndJob()

@@ -35,7 +35,8 @@ func (s *Shared[T]) handle() session.Handle { return s.h }
 // decoded holds this process's copies.
 var decoded = struct {
 	sync.Mutex
-	copies map[decodedKey]*decodedCopy
+	copies     map[decodedKey]*decodedCopy
+	sinceSweep int // copies added
 }{copies: map[decodedKey]*decodedCopy{}}
 
 type decodedKey struct {
@@ -55,7 +56,11 @@ func copyOf(key decodedKey) *decodedCopy {
 	defer decoded.Unlock()
 	c := decoded.copies[key]
 	if c == nil {
-		maps.DeleteFunc(decoded.copies, func(_ decodedKey, c *decodedCopy) bool { return c.stale() })
+		// A few may each be large, so they are looked at every time; many less often.
+		if decoded.sinceSweep++; decoded.sinceSweep >= len(decoded.copies)/16 {
+			maps.DeleteFunc(decoded.copies, func(_ decodedKey, c *decodedCopy) bool { return c.stale() })
+			decoded.sinceSweep = 0
+		}
 		c = &decodedCopy{turn: make(chan struct{}, 1)}
 		decoded.copies[key] = c
 	}

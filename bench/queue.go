@@ -87,12 +87,14 @@ func produce[E byte | float64](ctx context.Context, s stream[E]) (struct{}, erro
 type producer[E byte | float64] struct {
 	fn     *worker.Func[stream[E], struct{}]
 	length int
+	reuse  bool // the receiver keeps one buffer
 }
 
 var (
-	smallBytes  = producer[byte]{worker.Register("produce bytes", produce[byte]), 64}
-	largeBytes  = producer[byte]{smallBytes.fn, 1 << 20}
-	largeFloats = producer[float64]{worker.Register("produce floats", produce[float64]), 1 << 17}
+	smallBytes  = producer[byte]{worker.Register("produce bytes", produce[byte]), 64, false}
+	largeBytes  = producer[byte]{smallBytes.fn, 1 << 20, false}
+	reusedBytes = producer[byte]{smallBytes.fn, 1 << 20, true}
+	largeFloats = producer[float64]{worker.Register("produce floats", produce[float64]), 1 << 17, false}
 )
 
 // oneWay times from the signal to begin until the last message has arrived.
@@ -112,9 +114,14 @@ func oneWay[E byte | float64](p producer[E]) measure {
 		}
 		began := time.Now()
 		err = begin.Put(ctx, struct{}{})
+		var message []E
 		for i := 0; i < count && err == nil; i++ {
-			var message []E
-			if message, err = data.Get(ctx); err == nil {
+			if p.reuse {
+				err = data.GetInto(ctx, &message)
+			} else {
+				message, err = data.Get(ctx)
+			}
+			if err == nil {
 				err = expect(message[p.length-1], E(byte(i)), nil)
 			}
 		}

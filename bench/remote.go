@@ -15,9 +15,10 @@ import (
 // onTwoNodes are the measurements that this program makes when it is run again
 // under dragonrun. Each puts a queue on the node of its receiver.
 var onTwoNodes = map[string]measure{
-	"round-trip": queueRoundTrip,
-	"small":      oneWay(smallBytes),
-	"bulk":       oneWay(largeBytes),
+	"round-trip":  queueRoundTrip,
+	"small":       oneWay(smallBytes),
+	"bulk":        oneWay(largeBytes),
+	"bulk-reused": oneWay(reusedBytes),
 }
 
 func measureAsJob(name string, count int) error {
@@ -112,7 +113,8 @@ func remoteBenchmarks() (all []benchmark) {
 		all = append(all,
 			benchmark{fmt.Sprintf("Remote round trip, 64 bytes (%v)", l), l.side(4000, "round-trip"), plainTCP(10_000, "round-trip"), tripGoal},
 			benchmark{fmt.Sprintf("Remote one way, 64 bytes (%v)", l), l.side(messages, "small"), python(3000, "manager_queue"), smallGoal},
-			benchmark{fmt.Sprintf("Remote one way, 1 MiB (%v)", l), l.side(500, "bulk"), plainTCP(1000, "bulk"), bulkGoal},
+			benchmark{fmt.Sprintf("Remote one way, 1 MiB, Get (%v)", l), l.side(500, "bulk"), plainTCP(1000, "bulk"), bulkGoal},
+			benchmark{fmt.Sprintf("Remote one way, 1 MiB, GetInto (%v)", l), l.side(500, "bulk-reused"), plainTCP(1000, "bulk"), bulkGoal},
 		)
 	}
 	return all

@@ -44,7 +44,7 @@ func output(t *testing.T, program string, args ...string) string {
 
 func TestExamples(t *testing.T) {
 	for name, want := range map[string]string{
-		"queue":   "100000 readings, which add up to 5000050000\n",
+		"queue":   "10000 readings, which add up to 50005000\n",
 		"counter": "counter: 40000\n",
 		"crash":   "1\nworker died: killed\n9\ntimed out\n25\n",
 	} {

@@ -79,18 +79,22 @@ func (p *payload[T]) tryPut(channel session.Handle, v T) error {
 
 var idleBuffers = sync.Pool{New: func() any { return new([shm.SmallMessage]byte) }}
 
-func (p *payload[T]) get(ctx context.Context, channel session.Handle, noWait bool) (T, error) {
+// get takes a message. If old is not nil, the result may take its memory.
+func (p *payload[T]) get(ctx context.Context, channel session.Handle, noWait bool, old *T) (v T, err error) {
 	if node, id := session.NodeOf(channel); node != nil && ctx.Err() == nil {
 		buffer := idleBuffers.Get().(*[shm.SmallMessage]byte)
 		defer idleBuffers.Put(buffer)
 		if message, taken := node.GetQuickly(id, buffer[:0]); taken {
-			return p.decode(message)
+			return p.decodeOver(message, old)
 		}
 	}
 	o := session.Begin(channel, shm.OpGet)
 	defer o.End()
 	o.NoWait = noWait
-	return p.fetch(ctx, o)
+	if err := o.Do(ctx); err != nil {
+		return v, err
+	}
+	return p.decodeOver(o.Out, old)
 }
 
 // batchBytes is how much a batch operation sends at a time.

@@ -66,6 +66,14 @@ func (q *JoinableQueue[T]) PutMany(ctx context.Context, values []T) (int, error)
 	return q.plain().PutMany(ctx, values)
 }
 
+// Flush is [Queue.Flush].
+func (q *JoinableQueue[T]) Flush(ctx context.Context) error { return q.plain().Flush(ctx) }
+
+// GetInto is [Queue.GetInto].
+func (q *JoinableQueue[T]) GetInto(ctx context.Context, dst *T) error {
+	return q.plain().GetInto(ctx, dst)
+}
+
 // Get is [Queue.Get].
 func (q *JoinableQueue[T]) Get(ctx context.Context) (T, error) { return q.plain().Get(ctx) }
 

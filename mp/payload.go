@@ -41,10 +41,15 @@ func (p *payload[T]) encodeOnly(o *session.Op, v T) error {
 	return c.Encode(&o.Payload, v)
 }
 
-func (p *payload[T]) decode(data []byte) (v T, err error) {
+func (p *payload[T]) decode(data []byte) (T, error) { return p.decodeOver(data, nil) }
+
+func (p *payload[T]) decodeOver(data []byte, old *T) (v T, err error) {
 	c, err := p.codec()
 	if err != nil {
 		return v, err
+	}
+	if old != nil {
+		return c.DecodeOver(data, old)
 	}
 	return c.Decode(data)
 }

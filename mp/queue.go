@@ -2,6 +2,7 @@ package mp
 
 import (
 	"context"
+	"errors"
 	"iter"
 
 	"dragonmp.example/internal/codec"
@@ -67,14 +68,28 @@ func (q *Queue[T]) Flush(ctx context.Context) error {
 // Get takes the oldest message, waiting for one if need be. Once the queue is
 // closed and drained, it returns [ErrClosed].
 func (q *Queue[T]) Get(ctx context.Context) (T, error) {
-	v, err := q.payload.get(ctx, q.h, false)
+	v, err := q.payload.get(ctx, q.h, false, nil)
 	return v, wrap("Queue.Get", err)
+}
+
+// GetInto is Get with the result in *dst. If T is a slice of bytes or numbers, it
+// reuses the memory of *dst where that has the capacity, which for large messages
+// saves most of the cost of receiving them.
+func (q *Queue[T]) GetInto(ctx context.Context, dst *T) error {
+	if dst == nil {
+		return errors.New("mp: Queue.GetInto: the destination is nil")
+	}
+	v, err := q.payload.get(ctx, q.h, false, dst)
+	if err == nil {
+		*dst = v
+	}
+	return wrap("Queue.GetInto", err)
 }
 
 // TryGet takes the oldest message if there is one, and otherwise returns
 // [ErrEmpty], or [ErrClosed] if none can come.
 func (q *Queue[T]) TryGet() (T, error) {
-	v, err := q.payload.get(context.Background(), q.h, true)
+	v, err := q.payload.get(context.Background(), q.h, true, nil)
 	return v, wrapTry("Queue.TryGet", err, ErrEmpty)
 }
 

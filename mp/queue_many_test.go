@@ -3,6 +3,7 @@ package mp_test
 import (
 	"context"
 	"errors"
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -110,4 +111,30 @@ func TestValueThatCannotBeEncodedTakesNoRoom(t *testing.T) {
 	assert.Equal(t, 1, sent)
 	require.NoError(t, q.TryPut("c"))
 	assert.Equal(t, []any{"a", "c"}, drain(t, q))
+}
+
+func TestGetIntoReusesASlice(t *testing.T) {
+	ctx := testenv.Context(t)
+	q := newQueue[[]float64](t)
+	dst := make([]float64, 1, 2000)
+	memory := &dst[0]
+	for _, c := range []struct {
+		length int
+		reused bool
+	}{{3, true}, {2000, true}, {1, true}, {2001, false}} {
+		want := slices.Repeat([]float64{float64(c.length)}, c.length)
+		put(t, q, want)
+		require.NoError(t, q.GetInto(ctx, &dst))
+		assert.Equal(t, want, dst)
+		assert.Equal(t, c.reused, memory == &dst[0], "length %d", c.length)
+	}
+	assert.ErrorIs(t, q.GetInto(cancelled(), &dst), context.Canceled)
+	assert.Len(t, dst, 2001)
+	assert.ErrorContains(t, q.GetInto(ctx, nil), "nil")
+
+	maps := newQueue[map[string][]byte](t)
+	old := map[string][]byte{"old": {1}}
+	put(t, maps, map[string][]byte{"a": {2}, "b": {3}})
+	require.NoError(t, maps.GetInto(ctx, &old))
+	assert.Equal(t, map[string][]byte{"a": {2}, "b": {3}}, old, "any other type is replaced whole")
 }

@@ -19,7 +19,7 @@ type reading struct {
 type tally struct{ Readings, Sum int }
 
 var produce = worker.Register("produce", func(ctx context.Context, q *mp.Queue[reading]) (struct{}, error) {
-	for i := 1; i <= 100_000; i++ {
+	for i := 1; i <= 10_000; i++ {
 		if err := q.Put(ctx, reading{"probe", i}); err != nil {
 			return struct{}{}, err
 		}
@@ -46,7 +46,8 @@ func main() {
 }
 
 func run(ctx context.Context) error {
-	q, err := mp.NewQueue[reading](ctx, mp.Capacity(1000))
+	// On a cluster, WhenBuffered spares the producer a round trip for each message.
+	q, err := mp.NewQueue[reading](ctx, mp.Capacity(1000), mp.WithReturnMode(mp.WhenBuffered))
 	if err != nil {
 		return err
 	}

@@ -39,10 +39,7 @@ func run(ctx context.Context, args []string, top, letters int) error {
 	if len(args) > 1 || top < 0 {
 		return errors.New("usage: wordcount [-top N] [-letters N] [FOLDER]")
 	}
-	folder, err := words.GoSource()
-	if len(args) == 1 {
-		folder, err = args[0], nil
-	}
+	folder, err := folderIn(args)
 	if err != nil {
 		return err
 	}
@@ -74,4 +71,11 @@ func run(ctx context.Context, args []string, top, letters int) error {
 		fmt.Printf("%9d  %s\n", total[word], word)
 	}
 	return nil
+}
+
+func folderIn(args []string) (string, error) {
+	if len(args) == 0 {
+		return words.GoSource()
+	}
+	return args[0], nil
 }

@@ -114,15 +114,15 @@ func (a *Agent) open() (err error) {
 		return err
 	}
 	// As each node's first object, this has the same ID on all of them.
-	if a.job.Names, err = a.create(shm.KindShard, 0); err != nil {
+	if a.job.Names, err = a.create(shm.KindShard, 0, a.job.Settings.InfraWait); err != nil {
 		return err
 	}
 	a.listener, err = control.Listen(a.job.Address)
 	return err
 }
 
-func (a *Agent) create(kind shm.Kind, limit int) (shm.ID, error) {
-	c := shm.Call{Op: shm.OpCreate, A: shm.Spec{Kind: kind, Flags: shm.Infra, Wait: a.job.Settings.InfraWait}.Word(), B: uint64(limit)}
+func (a *Agent) create(kind shm.Kind, limit int, wait config.WaitMode) (shm.ID, error) {
+	c := shm.Call{Op: shm.OpCreate, A: shm.Spec{Kind: kind, Flags: shm.Infra, Wait: wait}.Word(), B: uint64(limit)}
 	err := a.node.Do(a.ctx, &c)
 	return c.Object, err
 }

@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"sync"
@@ -14,15 +15,19 @@ import (
 // OpenGateway makes the channel in which the node's processes leave operations on
 // other nodes' objects. It must come before [Agent.Serve].
 func (a *Agent) OpenGateway() (*shm.Node, shm.ID, error) {
-	id, err := a.create(shm.KindChannel, a.job.Settings.GatewayCapacity)
+	// It carries the program's own messages, so it is waited for as they are.
+	id, err := a.create(shm.KindChannel, a.job.Settings.GatewayCapacity, a.job.Settings.UserWait)
 	a.job.Gateway, a.remote = id, remote.NewClient(a.node, id)
 	return a.node, id, err
 }
 
 // Fail makes the agent give up, and with it every call on its node.
 func (a *Agent) Fail(err error) {
-	a.node.Doom(shm.AgentGone)
-	a.end(err)
+	// Whoever doomed the node first gives the reason, of which err is only an effect.
+	if a.node.Err() == nil {
+		a.node.Doom(shm.AgentGone)
+		a.end(err)
+	}
 }
 
 // callNode performs one operation that takes no block, on any node, for a process.
@@ -94,7 +99,11 @@ func (a *Agent) buryElsewhere(dead shm.Owner, finished bool) error {
 	var all sync.WaitGroup
 	for i, node := range contacts.Ends {
 		all.Go(func() {
-			errs[i] = a.remote.Copying(a.ctx, remote.Header{Kind: remote.Burial, Node: uint32(node), Owner: dead}, &shm.Call{NoWait: finished})
+			err := a.remote.Copying(a.ctx, remote.Header{Kind: remote.Burial, Node: uint32(node), Owner: dead}, &shm.Call{NoWait: finished})
+			// These come from a node that has already heard that the job is over.
+			if !errors.Is(err, context.Canceled) && !errors.Is(err, shm.ErrNodeLost) {
+				errs[i] = err
+			}
 		})
 	}
 	all.Wait()

@@ -42,13 +42,27 @@ func (c *Codec[T]) Encode(b *Buffer, v T) error {
 // Decode reads data, which must hold exactly one value. The result shares no
 // memory with data. If data changes during the call, the result is an error or
 // some value of type T.
-func (c *Codec[T]) Decode(data []byte) (T, error) {
+func (c *Codec[T]) Decode(data []byte) (T, error) { return c.decode(data, nil) }
+
+// DecodeOver is Decode, but if T is a slice of bytes or numbers, the result takes
+// the memory of old if that has the capacity.
+func (c *Codec[T]) DecodeOver(data []byte, old *T) (T, error) {
+	var spare []byte
+	if c.plan.op == opBytes || c.plan.op == opNumbers {
+		s := at[sliceHeader](addressOf(old))
+		spare = bytesAt(s.data, s.cap*int(c.plan.typ.Elem().Size()))
+	}
+	return c.decode(data, spare)
+}
+
+func (c *Codec[T]) decode(data, spare []byte) (T, error) {
 	var v, zero T
 	p := addressOf(&v)
 	if c.plan.boxed {
 		p = c.plan.alloc()
 	}
 	d := newDecoder(data)
+	d.spare = spare
 	if err := d.decodeAll(c.plan, p, 0); err != nil {
 		return zero, rooted("decode", c.plan.typ, err)
 	}

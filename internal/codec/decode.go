@@ -57,7 +57,7 @@ func (d *decoder) decode(pl *plan, p pointer, depth int) (err error) {
 			*at[string](p) = string(d.take(n))
 			return nil
 		case opBytes:
-			*at[[]byte](p) = clone(d.take(n))
+			*at[[]byte](p) = d.cloneOver(d.take(n))
 			return nil
 		case opByteArray:
 			if int(n) != pl.length {
@@ -93,7 +93,7 @@ func (d *decoder) decode(pl *plan, p pointer, depth int) (err error) {
 func (d *decoder) decodeExt(pl *plan, p pointer, ext byte, body []byte) (err error) {
 	switch {
 	case ext == extNumbers && (pl.op == opNumbers || pl.op == opBytes):
-		return decodeNumbers(pl.elem, at[sliceHeader](p), body)
+		return d.decodeNumbers(pl.elem, at[sliceHeader](p), body)
 	case ext == extComplex && (pl.op == opComplex64 || pl.op == opComplex128):
 		return storeComplex(pl, p, body)
 	case (ext == extTimestamp || ext == extZonedTime) && pl.op == opTime:

@@ -159,7 +159,7 @@ func splitNumbers(body []byte) (op, []byte, error) {
 	return o, data, nil
 }
 
-func decodeNumbers(elem *plan, s *sliceHeader, body []byte) error {
+func (d *decoder) decodeNumbers(elem *plan, s *sliceHeader, body []byte) error {
 	o, data, err := splitNumbers(body)
 	if err != nil {
 		return err
@@ -168,7 +168,9 @@ func decodeNumbers(elem *plan, s *sliceHeader, body []byte) error {
 	n := len(data) / width
 	// Other languages have no int or uint, and send int64 or uint64.
 	if o == elem.op || o == opInt64 && elem.op == opInt || o == opUint64 && elem.op == opUint {
-		*s = sliceOver(clone(data), n)
+		mem := d.cloneOver(data)
+		*s = sliceOver(mem, n)
+		s.cap = cap(mem) / width
 		return nil
 	}
 

@@ -25,6 +25,8 @@ type decoder struct {
 	budget int
 	// trial is set when a sender checks that its bytes can be decoded.
 	trial bool
+	// spare is memory that the caller offers for a slice at the root.
+	spare []byte
 }
 
 func newDecoder(data []byte) decoder {
@@ -217,4 +219,12 @@ func clone(p []byte) []byte {
 	c := make([]byte, len(p))
 	copy(c, p)
 	return c
+}
+
+// cloneOver is clone, into the spare memory if that is large enough.
+func (d *decoder) cloneOver(p []byte) []byte {
+	if len(p) == 0 || len(p) > len(d.spare) {
+		return clone(p)
+	}
+	return d.spare[:copy(d.spare, p)]
 }

@@ -19,6 +19,7 @@ type Client struct {
 
 // NewClient returns a Client that leaves requests in the given channel.
 func NewClient(node *shm.Node, gateway shm.ID) *Client {
+	node.ExpectOtherNodes()
 	return &Client{node: node, gateway: gateway}
 }
 

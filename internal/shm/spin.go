@@ -13,6 +13,9 @@ const (
 	// have both gone to sleep once would go on doing so at every exchange.
 	spinLimit = 60 * time.Microsecond
 
+	// clusterSpinLimit must likewise outlast an exchange with another node.
+	clusterSpinLimit = 600 * time.Microsecond
+
 	// spinsPerRound glances take one or two microseconds. Between rounds the
 	// spinner offers its CPU to other processes.
 	spinsPerRound = 48
@@ -33,9 +36,13 @@ func sinceStart() time.Duration { return time.Since(started) }
 
 // spinner is what a process has learnt about whether spinning pays.
 type spinner struct {
+	inCluster bool
 	misses    atomic.Uint32
 	sinceTurn atomic.Int64 // nanoseconds
 }
+
+// ExpectOtherNodes makes adaptive waits spin for longer. It must come before any wait.
+func (n *Node) ExpectOtherNodes() { n.spinner.inCluster = true }
 
 // spinBriefly spins for calls if that is likely to pay, and returns -1 if it did
 // not finish one.
@@ -50,7 +57,11 @@ func (n *Node) spinBriefly(ctx context.Context, calls []*Call) (int, error) {
 	if !n.startSpinning(last) {
 		return -1, nil
 	}
-	i, err := n.spin(ctx, calls, spinLimit)
+	limit := spinLimit
+	if s.inCluster {
+		limit = clusterSpinLimit
+	}
+	i, err := n.spin(ctx, calls, limit)
 	n.stopSpinning(last)
 	if i < 0 {
 		s.misses.Add(1)

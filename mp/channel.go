@@ -28,7 +28,7 @@ func newChannel[T any](ctx context.Context, p *payload[T], kind uint8, flags shm
 }
 
 // put sends v. The limit applies if the channel has none of its own.
-func (p *payload[T]) put(ctx context.Context, channel session.Handle, v T, limit uint64) error {
+func (p *payload[T]) put(ctx context.Context, channel *session.Handle, v T, limit uint64) error {
 	c, err := p.codec()
 	if err != nil {
 		return err
@@ -42,7 +42,7 @@ func (p *payload[T]) put(ctx context.Context, channel session.Handle, v T, limit
 	if node, id := session.NodeOf(channel); node != nil && limit == 0 && len(handles) == 0 && ctx.Err() == nil && node.PutQuickly(id, parts) {
 		return nil
 	}
-	o := session.Begin(channel, shm.OpPut)
+	o := session.Begin(*channel, shm.OpPut)
 	defer o.End()
 	o.A = limit
 	o.Carry(parts, handles)
@@ -80,7 +80,7 @@ func (p *payload[T]) tryPut(channel session.Handle, v T) error {
 var idleBuffers = sync.Pool{New: func() any { return new([shm.SmallMessage]byte) }}
 
 // get takes a message. If old is not nil, the result may take its memory.
-func (p *payload[T]) get(ctx context.Context, channel session.Handle, noWait bool, old *T) (v T, err error) {
+func (p *payload[T]) get(ctx context.Context, channel *session.Handle, noWait bool, old *T) (v T, err error) {
 	if node, id := session.NodeOf(channel); node != nil && ctx.Err() == nil {
 		buffer := idleBuffers.Get().(*[shm.SmallMessage]byte)
 		defer idleBuffers.Put(buffer)
@@ -88,7 +88,7 @@ func (p *payload[T]) get(ctx context.Context, channel session.Handle, noWait boo
 			return p.decodeOver(message, old)
 		}
 	}
-	o := session.Begin(channel, shm.OpGet)
+	o := session.Begin(*channel, shm.OpGet)
 	defer o.End()
 	o.NoWait = noWait
 	if err := o.Do(ctx); err != nil {
@@ -120,7 +120,7 @@ func (p *payload[T]) putMany(ctx context.Context, channel session.Handle, values
 			o.AddPiece()
 		}
 		if len(o.Ends) == 0 {
-			if err = p.put(ctx, channel, values[sent], 0); err == nil {
+			if err = p.put(ctx, &channel, values[sent], 0); err == nil {
 				sent++
 			}
 			continue

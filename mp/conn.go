@@ -127,7 +127,7 @@ func (c *Conn[T]) send(ctx context.Context, v T, limit uint64) error {
 	}
 	held := h.bound(ctx)
 	defer held.release()
-	if err = c.payload.put(held, channel, v, limit); isDrained(err) {
+	if err = c.payload.put(held, &channel, v, limit); isDrained(err) {
 		err = errPeerGone
 	}
 	return wrap("Conn.Send", held.explain(err))
@@ -148,7 +148,7 @@ func (c *Conn[T]) receive(ctx context.Context, call string, noWait bool) (v T, e
 	}
 	held := h.bound(ctx)
 	defer held.release()
-	if v, err = c.payload.get(held, channel, noWait, nil); isDrained(err) && h.open.Err() == nil {
+	if v, err = c.payload.get(held, &channel, noWait, nil); isDrained(err) && h.open.Err() == nil {
 		return v, io.EOF
 	}
 	return v, wrapTry(call, held.explain(err), ErrEmpty)

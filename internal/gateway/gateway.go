@@ -26,6 +26,7 @@ type gateway struct {
 	self  uint32
 
 	warnOfLoss sync.Once
+	acks       lingerer
 
 	slowMu sync.Mutex
 	slow   map[shm.ID]chan struct{} // by mailbox; closed when its last slow reply is in
@@ -89,6 +90,7 @@ func (g *gateway) carry(channel shm.ID) {
 			g.release(c)
 		}
 		g.links.Flush()
+		g.acks.flushes.Add(1)
 	}
 }
 
@@ -166,7 +168,10 @@ func (g *gateway) Receive(from int, header, body []byte, token any, more bool) {
 	default:
 		r := &request{Header: h, from: from, call: c}
 		if err = r.unpack(body, staged); err == nil {
-			g.serve(r)
+			flushes := g.acks.flushes.Load()
+			if g.serve(r); !more && h.Kind == remote.Operation && h.Op == shm.OpPut && g.nodes[g.self].CPUs > 1 {
+				g.acks.linger(flushes)
+			}
 		}
 	}
 	if err != nil {

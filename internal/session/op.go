@@ -246,10 +246,11 @@ func (s *Session) Exists(h Handle) bool {
 	return !errors.Is(Do(context.Background(), h, shm.OpDescribe), shm.ErrClosed)
 }
 
-// NodeOf returns this process's node if the object is on it, and otherwise nil.
-func NodeOf(h Handle) (*shm.Node, shm.ID) {
-	if s := current.Load(); s != nil && h.Job == s.Job && s.IsLocal(h) {
-		return s.Node, idOf(h)
+// NodeOf returns this process's node if the object is on it, and otherwise nil. It
+// takes a pointer because copying a Handle is a fair part of a small message's cost.
+func NodeOf(h *Handle) (*shm.Node, shm.ID) {
+	if s := current.Load(); s != nil && h.Job == s.Job && h.Node == s.Self.Node() {
+		return s.Node, shm.ID{Index: h.ID, Gen: h.Gen}
 	}
 	return nil, shm.ID{}
 }

@@ -251,7 +251,7 @@ func (s *sleeper) settle() (returned bool) {
 			return true
 		default:
 			runtime.Gosched()
-			yieldCPU()
+			YieldCPU()
 		}
 	}
 	return false

@@ -43,7 +43,8 @@ func giveBack(*os.File, uint64, uint64) error { return errors.ErrUnsupported }
 
 func keepOutOfCoreDumps([]byte) {}
 
-func yieldCPU() { runtime.Gosched() }
+// YieldCPU lets other work have this CPU.
+func YieldCPU() { runtime.Gosched() }
 
 // bell puts this process to sleep and wakes others, through a FIFO for each.
 type bell struct {

@@ -102,7 +102,7 @@ func TestBusyMemoryPoolPutsOffAFree(t *testing.T) {
 	require.NotZero(t, p.Usage().UserBytes)
 	other.release(other.user.latch(), 0)
 	for p.leftovers.waiting.Load() {
-		yieldCPU()
+		YieldCPU()
 	}
 	require.Zero(t, p.Usage())
 }

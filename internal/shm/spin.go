@@ -102,7 +102,7 @@ func (n *Node) spin(ctx context.Context, calls []*Call, limit time.Duration) (in
 			runtime.Gosched()
 		}
 		last = now
-		yieldCPU()
+		YieldCPU()
 	}
 }
 

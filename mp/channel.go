@@ -94,6 +94,9 @@ func (p *payload[T]) get(ctx context.Context, channel *session.Handle, noWait bo
 	if err := o.Do(ctx); err != nil {
 		return v, err
 	}
+	if old == nil && len(o.Out) >= largeMessage {
+		headroom.note(len(o.Out))
+	}
 	return p.decodeOver(o.Out, old)
 }
 

@@ -86,7 +86,7 @@ func (r *report) settings() {
 		case e.Set:
 			r.ok(e.Name, "%s (the default is %s)", e.Value, e.Default)
 		default:
-			r.ok(e.Name, "%s", e.Value)
+			r.ok(e.Name, "%s", cmp.Or(e.Value, "not set"))
 		}
 	}
 	for _, v := range os.Environ() {

@@ -161,14 +161,17 @@ func FirstHost(t testing.TB) string {
 	return name
 }
 
-// AwaitStopped waits until every thread of a process has stopped. It needs Linux.
+// Stopped reports whether every thread of a process has stopped. It needs Linux.
+func Stopped(pid int) bool {
+	threads, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/stat", pid))
+	return len(threads) > 0 && !slices.ContainsFunc(threads, func(path string) bool {
+		stat, _ := os.ReadFile(path)
+		return !bytes.Contains(stat, []byte(") T "))
+	})
+}
+
+// AwaitStopped waits until a process has [Stopped].
 func AwaitStopped(t testing.TB, pid int) {
 	t.Helper()
-	Eventually(t, fmt.Sprintf("process %d to stop", pid), func() bool {
-		threads, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/stat", pid))
-		return len(threads) > 0 && !slices.ContainsFunc(threads, func(path string) bool {
-			stat, _ := os.ReadFile(path)
-			return !bytes.Contains(stat, []byte(") T "))
-		})
-	})
+	Eventually(t, fmt.Sprintf("process %d to stop", pid), func() bool { return Stopped(pid) })
 }

@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"dragonmp.example/internal/control"
@@ -20,8 +21,9 @@ import (
 // that the worker did send, and the call, which ignores news of finished items,
 // fails exactly those that were lost.
 type death struct {
-	exit control.Exit
-	err  error
+	exit   control.Exit
+	err    error
+	sudden bool // so the task that it announced last is the last that it began
 }
 
 // bury reports whether the worker may have died with an item.
@@ -71,8 +73,15 @@ func (c *crew) deathIn(s *shipment, payload []byte) *death {
 // which is the one to blame, and under PATCHED the rest of its chunk.
 func (c *call) mourn(s *shipment, first int, d *death) {
 	end, running := min(first+s.chunk, s.len()), first
-	if tag := poolworker.Tag(d.exit.Task); tag.Shipment() == s.id && tag.Place() > first && tag.Place() < end {
+	if tag := poolworker.Tag(d.exit.Task); tag.Shipment() == s.id && tag.Place() >= first && tag.Place() < end {
 		running = tag.Place()
+	} else if s.inbox != nil && d.sudden {
+		// The worker never began the chunk. One on another node can even be given a
+		// chunk after it has died, until the news gets here.
+		if !slices.Contains(s.finished[first:end], true) {
+			c.backlog = append(c.backlog, s.extract(first, end))
+		}
+		return
 	}
 	if d.exit.Overran {
 		c.settle(s, running, nil, overran(c.timeout, d.err))

@@ -142,7 +142,7 @@ func (s *seat) review(p *session.Process, exit control.Exit, wasReady bool) (lif
 	case failure != nil && exit.Task == poolworker.Finalizing:
 		c.finalizerFailed(failure)
 	case failure != nil:
-		lost, err := c.bury(&death{exit, failure})
+		lost, err := c.bury(&death{exit, failure, !returned})
 		return life{useful: lost}, err
 	}
 	if c.results != nil {

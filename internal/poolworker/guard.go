@@ -25,6 +25,7 @@ type guard struct {
 	ctx       context.Context // lasts until it is cancelled, so most items share one
 	timed     context.Context
 	stopTimed context.CancelFunc
+	tag       Tag
 	timeout   time.Duration
 	deadline  killTimer
 	asked     answer
@@ -111,7 +112,7 @@ func (g *guard) begin(tag Tag, timeout time.Duration) context.Context {
 	activity.Deadline = shm.Now() + int64(limit)
 	g.session.Node.Announce(activity)
 	g.deadline.arm(limit)
-	g.timeout = timeout
+	g.tag, g.timeout = tag, timeout
 	g.timed, g.stopTimed = context.WithTimeout(g.ctx, timeout)
 	return g.timed
 }
@@ -122,7 +123,7 @@ func (g *guard) end(err error) error {
 		return err
 	}
 	g.deadline.disarm()
-	g.session.Node.Announce(shm.Activity{})
+	g.session.Node.Announce(shm.Activity{Task: uint64(g.tag)})
 	deadline, _ := g.timed.Deadline()
 	g.stopTimed()
 	g.timed = nil

@@ -82,6 +82,7 @@ var coreScenarios = []scenario{
 	{name: "collect", setUp: batch(1), first: []Call{nextWith(ID{}, 0, fill('r', 8))}, call: collectFrom(ID{}, 1),
 		outcomes: []string{"batch[r8 left:i3]", "batch[left:i3]"}},
 	{name: "last claim", setUp: batch(1), call: Call{Op: OpLastClaim, A: 1}, outcomes: []string{"batch[left:i3]"}},
+	{name: "reclaim", setUp: batch(2), call: Call{Op: OpReclaim, A: 1}, outcomes: []string{"batch[left:i3 left:j4]", "batch[left:i3]"}},
 
 	// Locks. The victim ends in every trial, so a lock that it took is orphaned.
 	{name: "lock", setUp: newLock, call: Call{Op: OpLock}, outcomes: []string{"lock[free]", "lock[orphaned]"}},

@@ -34,6 +34,7 @@ var idleEnvelopes = sync.Pool{New: func() any { return new(envelope) }}
 // Tell sends c in a frame with h's Kind, Node, Owner and Mailbox. It waits only
 // for room in the gateway channel.
 func (cl *Client) Tell(ctx context.Context, h Header, c *shm.Call) error {
+	shm.RaceRelease(c.Object)
 	e := idleEnvelopes.Get().(*envelope)
 	defer idleEnvelopes.Put(e)
 	e.head = AppendEnds(append(e.head[:0], make([]byte, HeaderBytes)...), c.Ends)
@@ -124,6 +125,7 @@ func (e *Exchange) askWithdrawal() error {
 // Conclude reads the reply into c, once e.Receive has returned received. What c.Out
 // refers to lasts until Reset.
 func (e *Exchange) Conclude(received error, c *shm.Call) error {
+	shm.RaceAcquire(c.Object)
 	e.client.freeMailbox(e.header.Mailbox)
 	e.header.Mailbox = shm.ID{}
 	if received != nil {

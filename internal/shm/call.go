@@ -63,13 +63,13 @@ func (n *Node) Try(owner Owner, c *Call) (err error) {
 		return err
 	}
 	c.owner, c.contended = owner, false
-	raceRelease(c.Object)
+	RaceRelease(c.Object)
 	defer func() {
 		if thrown := recover(); thrown != nil {
 			err = damaged(thrown)
 		}
 		n.finish(c, err == nil)
-		raceAcquire(c.Object)
+		RaceAcquire(c.Object)
 	}()
 
 	op := &ops[c.Op]

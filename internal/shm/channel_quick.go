@@ -28,7 +28,7 @@ func (n *Node) PutQuickly(id ID, data [][]byte) (sent bool) {
 	if size > inlineLimit {
 		return false
 	}
-	raceRelease(id)
+	RaceRelease(id)
 	o, ok := n.enterQuickly(id, objectSending)
 	if !ok {
 		return false
@@ -48,7 +48,7 @@ func (n *Node) PutQuickly(id ID, data [][]byte) (sent bool) {
 
 // GetQuickly appends the oldest message to buffer, and reports whether it did.
 func (n *Node) GetQuickly(id ID, buffer []byte) (_ []byte, taken bool) {
-	raceRelease(id)
+	RaceRelease(id)
 	o, ok := n.enterQuickly(id, objectLatch)
 	if !ok {
 		return buffer, false
@@ -63,7 +63,7 @@ func (n *Node) GetQuickly(id ID, buffer []byte) (_ []byte, taken bool) {
 	n.release(o.latch(), id.Gen)
 	if taken {
 		n.notify(o.drained())
-		raceAcquire(id)
+		RaceAcquire(id)
 	}
 	return buffer, taken
 }

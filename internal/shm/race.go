@@ -11,8 +11,11 @@ import (
 // object orders the goroutines that use it. These words stand in for objects.
 var raceWords [4096]uint64
 
-func raceRelease(id ID) { runtime.RaceReleaseMerge(raceWord(id)) }
-func raceAcquire(id ID) { runtime.RaceAcquire(raceWord(id)) }
+// RaceRelease tells the race detector that an operation on an object begins.
+func RaceRelease(id ID) { runtime.RaceReleaseMerge(raceWord(id)) }
+
+// RaceAcquire tells it that one has ended, and so follows those that began before.
+func RaceAcquire(id ID) { runtime.RaceAcquire(raceWord(id)) }
 
 func raceWord(id ID) unsafe.Pointer {
 	return unsafe.Pointer(&raceWords[int(id.Index)%len(raceWords)])

@@ -69,7 +69,7 @@ func countPlainly(t *testing.T, folder string) map[string]int {
 			return err
 		}
 		data, err := os.ReadFile(path)
-		for _, word := range strings.FieldsFunc(string(data), func(r rune) bool { return !unicode.IsLetter(r) }) {
+		for _, word := range strings.FieldsFunc(string(data), func(r rune) bool { return !unicode.In(r, unicode.L, unicode.M) }) {
 			counts[strings.ToLower(word)]++
 		}
 		return err
@@ -108,12 +108,13 @@ func TestWordCountReadsTextAsItIsSaved(t *testing.T) {
 		"utf16be":       "\xfe\xff\x00c\x00a\x00f\x00\xe9",
 		"latin1":        "caf\xe9 noir",
 		"binary":        "noir\x00noir",
+		"combining":     "nai\u0308ve",
 		"empty":         "",
 	} {
 		require.NoError(t, os.WriteFile(filepath.Join(folder, name), []byte(content), 0o600))
 	}
 	_, top, _ := strings.Cut(output(t, example(t, "wordcount"), folder), "\n")
-	assert.Equal(t, "        4  café\n        1  noir\n", top)
+	assert.Equal(t, "        4  café\n        1  nai\u0308ve\n        1  noir\n", top)
 }
 
 func TestWordCountNamesAMissingFolder(t *testing.T) {

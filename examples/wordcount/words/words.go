@@ -55,8 +55,8 @@ func Groups(root string) ([][]string, error) {
 	return groups, err
 }
 
-// Count counts the words in some files. A word is a run of letters, in lower
-// case. Files that are not text are skipped.
+// Count counts the words in some files. A word is a run of letters and their
+// accents, in lower case. Files that are not text are skipped.
 func Count(ctx context.Context, paths []string) (map[string]int, error) {
 	counts := map[string]int{}
 	for _, path := range paths {
@@ -74,7 +74,9 @@ func Count(ctx context.Context, paths []string) (map[string]int, error) {
 	return counts, nil
 }
 
-func isSeparator(r rune) bool { return !unicode.IsLetter(r) }
+func isSeparator(r rune) bool {
+	return !unicode.IsLetter(r) && (r < utf8.RuneSelf || !unicode.IsMark(r))
+}
 
 // text decodes UTF-8, UTF-16 with a byte order mark, or else Latin-1. It returns
 // nothing for a binary file.

@@ -47,11 +47,7 @@ func (a *Agent) forward(owner shm.Owner, node int, request control.Request) erro
 	if node < 0 || node >= len(a.job.Nodes) {
 		return fmt.Errorf("the job has no node %d", node)
 	}
-	var encoded codec.Buffer
-	enc, err := codec.For[control.Request]()
-	if err == nil {
-		err = enc.Encode(&encoded, request)
-	}
+	encoded, err := codec.Marshal(request)
 	if err != nil {
 		return err
 	}
@@ -61,11 +57,7 @@ func (a *Agent) forward(owner shm.Owner, node int, request control.Request) erro
 // ServeRemote handles the request of a process on another node. Those of one
 // process must come in order.
 func (a *Agent) ServeRemote(from shm.Owner, encoded []byte) ([]byte, error) {
-	dec, err := codec.For[control.Request]()
-	if err != nil {
-		return nil, err
-	}
-	switch request, err := dec.Decode(encoded); {
+	switch request, err := codec.Unmarshal[control.Request](encoded); {
 	case err != nil:
 		return nil, err
 	case request.Start != nil:

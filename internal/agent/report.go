@@ -56,11 +56,7 @@ func (a *Agent) report(c *child, exit control.Exit) {
 	}
 	a.mu.Unlock()
 
-	var word codec.Buffer
-	enc, err := codec.For[control.Exit]()
-	if err == nil {
-		err = enc.Encode(&word, exit)
-	}
+	word, err := codec.Marshal(exit)
 	if err == nil {
 		err = a.do(shm.Call{Op: shm.OpConclude, Object: c.record(), Data: word.Parts()})
 	}

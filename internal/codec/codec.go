@@ -84,3 +84,22 @@ func (c *Codec[T]) Canonical() error {
 	}
 	return nil
 }
+
+// Marshal encodes v into a new Buffer, for a caller that keeps no Codec.
+func Marshal[T any](v T) (*Buffer, error) {
+	c, err := For[T]()
+	if err != nil {
+		return nil, err
+	}
+	b := new(Buffer)
+	return b, c.Encode(b, v)
+}
+
+// Unmarshal decodes data, for a caller that keeps no Codec.
+func Unmarshal[T any](data []byte) (v T, err error) {
+	c, err := For[T]()
+	if err != nil {
+		return v, err
+	}
+	return c.Decode(data)
+}

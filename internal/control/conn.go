@@ -65,12 +65,8 @@ func (c *Conn) PeerGone() bool {
 
 // Send writes one message. It is safe for concurrent use.
 func Send[T any](c *Conn, message T, files ...*os.File) error {
-	enc, err := codec.For[T]()
+	body, err := codec.Marshal(message)
 	if err != nil {
-		return err
-	}
-	var body codec.Buffer
-	if err := enc.Encode(&body, message); err != nil {
 		return err
 	}
 	if body.Len() > maxFrameBytes {
@@ -131,10 +127,7 @@ func Receive[T any](c *Conn) (message T, fds []int, err error) {
 	if _, err := io.ReadFull(c.file, body); err != nil {
 		return message, fds, err
 	}
-	dec, err := codec.For[T]()
-	if err == nil {
-		message, err = dec.Decode(body)
-	}
+	message, err = codec.Unmarshal[T](body)
 	return message, fds, err
 }
 

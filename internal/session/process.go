@@ -143,11 +143,7 @@ func AwaitExit(ctx context.Context, record Handle) (control.Exit, error) {
 	if len(o.Out) == 0 {
 		return control.Exit{Death: control.Death{Code: -1, Reason: "there was no memory to record how; raise DRAGON_INF_SEG_SZ"}}, nil
 	}
-	dec, err := codec.For[control.Exit]()
-	if err != nil {
-		return control.Exit{}, err
-	}
-	return dec.Decode(o.Out)
+	return codec.Unmarshal[control.Exit](o.Out)
 }
 
 // View calls read with the value of a cell that no longer changes. If the cell

@@ -94,11 +94,7 @@ func (s *Session) FlushAll(ctx context.Context) error {
 
 // askAgent puts a request to the agent of another node, and returns its answer.
 func (s *Session) askAgent(ctx context.Context, node uint32, request control.Request) ([]byte, error) {
-	var encoded codec.Buffer
-	enc, err := codec.For[control.Request]()
-	if err == nil {
-		err = enc.Encode(&encoded, request)
-	}
+	encoded, err := codec.Marshal(request)
 	if err != nil {
 		return nil, err
 	}

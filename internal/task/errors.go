@@ -152,8 +152,7 @@ func (w *wireError) findKnown(err error, b *codec.Buffer) {
 // DecodeError rebuilds an error. One that was a known sentinel or type itself,
 // and not wrapped, comes back as itself.
 func DecodeError(data []byte) error {
-	c, _ := codec.For[wireError]()
-	w, err := c.Decode(data)
+	w, err := codec.Unmarshal[wireError](data)
 	if err != nil {
 		return fmt.Errorf("a worker's error cannot be read: %w", err)
 	}

@@ -19,6 +19,7 @@ type Node struct {
 	CPUs   int   // that the job may use there
 	Slots  int   // its share of the job's processes: from the host file or the scheduler, or else its CPUs
 	Memory int64 // in bytes, or the cgroup's limit if that is lower
+	Lost   bool  // the job goes on without it, and calls on its objects return ErrNodeLost
 }
 
 // Nodes lists the job's nodes, in order of their index.
@@ -29,7 +30,7 @@ func Nodes(ctx context.Context) ([]Node, error) {
 	}
 	nodes := make([]Node, len(o.session.Nodes))
 	for i, n := range o.session.Nodes {
-		nodes[i] = Node{Index: i, Host: n.Host, CPUs: n.CPUs, Slots: n.Slots, Memory: n.Memory}
+		nodes[i] = Node{Index: i, Host: n.Host, CPUs: n.CPUs, Slots: n.Slots, Memory: n.Memory, Lost: o.session.NodeLost(i)}
 	}
 	return nodes, nil
 }

@@ -96,7 +96,10 @@ func (n *node) work() *overlay.Failure {
 	for err == nil {
 		select {
 		case roster := <-n.rosters:
-			if err = gateway.Start(n.agent, n.network.mesh, roster.Nodes, roster.Addresses); err == nil {
+			suspect := func(node int, err error) {
+				n.agent.Fail(fmt.Errorf("lost its link to %s: %w", roster.Nodes[node].Host, err))
+			}
+			if _, err = gateway.Start(n.agent, n.network.mesh, roster.Nodes, roster.Addresses, suspect); err == nil {
 				n.vertex.Send(overlay.Launcher, overlay.Message{Linked: &struct{}{}})
 			}
 		case run := <-n.runs:

@@ -18,12 +18,15 @@ import (
 	"dragonmp.example/internal/transport"
 )
 
-type gateway struct {
+// A Gateway is one node's end of its dealings with the others.
+type Gateway struct {
 	agent *agent.Agent
 	node  *shm.Node
 	links *transport.Mesh
 	nodes []control.Node
 	self  uint32
+
+	suspect func(node int, err error)
 
 	warnOfLoss sync.Once
 	acks       lingerer
@@ -36,38 +39,40 @@ type gateway struct {
 }
 
 // Start connects an agent to the job's other nodes, and has it accept processes.
-func Start(a *agent.Agent, mesh *transport.Mesh, nodes []control.Node, addresses [][]string) error {
+// It calls suspect when a link has failed. Calls on that node wait until [Gateway.Lose].
+func Start(a *agent.Agent, mesh *transport.Mesh, nodes []control.Node, addresses [][]string, suspect func(node int, err error)) (*Gateway, error) {
 	if len(nodes) == 1 {
 		a.Serve(nodes)
-		return nil
+		return &Gateway{nodes: nodes}, nil
 	}
 	node, channel, err := a.OpenGateway()
 	if err != nil {
-		return err
+		return nil, err
 	}
-	g := &gateway{agent: a, node: node, links: mesh, nodes: nodes, self: node.Self().Node(), visitors: map[shm.Owner]*visitor{}, slow: map[shm.ID]chan struct{}{}}
+	g := &Gateway{
+		agent: a, node: node, links: mesh, nodes: nodes, self: node.Self().Node(), suspect: suspect,
+		visitors: map[shm.Owner]*visitor{}, slow: map[shm.ID]chan struct{}{},
+	}
 	a.Serve(nodes)
 	mesh.Start(addresses, g)
 	go g.carry(channel)
-	return nil
+	return g, nil
 }
 
 // Lost implements [transport.Handler].
-func (g *gateway) Lost(node int, err error) {
-	g.agent.Fail(fmt.Errorf("lost its link to %s: %w", g.nodes[node].Host, err))
-}
+func (g *Gateway) Lost(node int, err error) { g.suspect(node, err) }
 
 var idleCalls = sync.Pool{New: func() any { return new(shm.Call) }}
 
 func newCall() *shm.Call { return idleCalls.Get().(*shm.Call) }
 
-func (g *gateway) release(c *shm.Call) {
+func (g *Gateway) release(c *shm.Call) {
 	g.node.Reset(c)
 	idleCalls.Put(c)
 }
 
 // carry sends on what processes leave in the gateway channel, until the node ends.
-func (g *gateway) carry(channel shm.ID) {
+func (g *Gateway) carry(channel shm.ID) {
 	contacts := map[shm.Owner]map[uint32]struct{}{}
 	for {
 		c := newCall()
@@ -95,7 +100,7 @@ func (g *gateway) carry(channel shm.ID) {
 }
 
 // route sends one frame, and calls done when its memory is no longer needed.
-func (g *gateway) route(frame []byte, contacts map[shm.Owner]map[uint32]struct{}, done func(), more bool) {
+func (g *Gateway) route(frame []byte, contacts map[shm.Owner]map[uint32]struct{}, done func(), more bool) {
 	h, err := remote.ParseHeader(frame)
 	switch {
 	case err != nil:
@@ -128,7 +133,7 @@ func (g *gateway) route(frame []byte, contacts map[shm.Owner]map[uint32]struct{}
 
 // Room implements [transport.Handler]. A large message for a channel is read
 // straight into the block that will hold it, and so is a large reply.
-func (g *gateway) Room(_ int, header []byte, size int) ([]byte, any) {
+func (g *Gateway) Room(_ int, header []byte, size int) ([]byte, any) {
 	h, err := remote.ParseHeader(header)
 	switch {
 	case err != nil:
@@ -149,10 +154,10 @@ func (g *gateway) Room(_ int, header []byte, size int) ([]byte, any) {
 }
 
 // Abandon implements [transport.Handler].
-func (g *gateway) Abandon(token any) { g.release(token.(*shm.Call)) }
+func (g *Gateway) Abandon(token any) { g.release(token.(*shm.Call)) }
 
 // Receive implements [transport.Handler].
-func (g *gateway) Receive(from int, header, body []byte, token any, more bool) {
+func (g *Gateway) Receive(from int, header, body []byte, token any, more bool) {
 	c, staged := token.(*shm.Call)
 	if !staged {
 		c = newCall()

@@ -40,7 +40,7 @@ func tooLarge(size int) error {
 
 // answer sends r's reply if it wants one, and lets go of it. With more, the caller
 // flushes the links.
-func (g *gateway) answer(r *request, err error, more bool) {
+func (g *Gateway) answer(r *request, err error, more bool) {
 	c := r.call
 	if r.Mailbox == (shm.ID{}) || r.Kind == remote.Buffered && err == nil && !r.NoWait {
 		g.release(c)
@@ -65,7 +65,7 @@ func (g *gateway) answer(r *request, err error, more bool) {
 	g.release(c)
 }
 
-func (g *gateway) answerLocally(request *remote.Header, result *shm.Call, err error) {
+func (g *Gateway) answerLocally(request *remote.Header, result *shm.Call, err error) {
 	h, body := replyTo(request, result, err)
 	c := newCall()
 	c.Data = [][]byte{h.Append(nil), body}
@@ -73,7 +73,7 @@ func (g *gateway) answerLocally(request *remote.Header, result *shm.Call, err er
 }
 
 // deliver puts a reply, which is c's payload, in its mailbox.
-func (g *gateway) deliver(h *remote.Header, c *shm.Call) {
+func (g *Gateway) deliver(h *remote.Header, c *shm.Call) {
 	c.Op, c.Object = shm.OpPut, h.Mailbox
 	g.slowMu.Lock()
 	defer g.slowMu.Unlock()
@@ -105,7 +105,7 @@ func (g *gateway) deliver(h *remote.Header, c *shm.Call) {
 
 // deliverSlowly is for a reply that met a busy latch or a full memory pool. It may
 // hold the only copy of a message, so it falls back on the runtime's memory pool.
-func (g *gateway) deliverSlowly(h remote.Header, c *shm.Call) {
+func (g *Gateway) deliverSlowly(h remote.Header, c *shm.Call) {
 	defer g.release(c)
 	ctx := context.Background()
 	err := g.node.Do(ctx, c)

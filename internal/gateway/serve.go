@@ -48,7 +48,7 @@ func (r *request) ordered() bool {
 }
 
 // A visitor is a process of another node that has requests waiting here. Its
-// fields are guarded by gateway.mu.
+// fields are guarded by Gateway.mu.
 type visitor struct {
 	waits map[shm.ID]*request // by mailbox; those that can be withdrawn
 	busy  sync.WaitGroup      // those, and its requests to the agent
@@ -59,7 +59,7 @@ type visitor struct {
 }
 
 // visitor is called with g.mu held.
-func (g *gateway) visitor(owner shm.Owner) *visitor {
+func (g *Gateway) visitor(owner shm.Owner) *visitor {
 	v := g.visitors[owner]
 	if v == nil {
 		v = &visitor{waits: map[shm.ID]*request{}, lanes: map[shm.ID][]*request{}}
@@ -69,7 +69,7 @@ func (g *gateway) visitor(owner shm.Owner) *visitor {
 }
 
 // serve runs on a link's reading goroutine.
-func (g *gateway) serve(r *request) {
+func (g *Gateway) serve(r *request) {
 	switch r.Kind {
 	case remote.Withdrawal:
 		g.withdraw(r)
@@ -82,7 +82,7 @@ func (g *gateway) serve(r *request) {
 	}
 }
 
-func (g *gateway) attempt(r *request) {
+func (g *Gateway) attempt(r *request) {
 	switch ahead := g.aheadOf(r); {
 	case ahead > 0 && r.Kind == remote.Operation && r.NoWait && !g.node.HasRoomFor(r.Object, ahead+1):
 		g.answer(r, shm.ErrWouldBlock, true)
@@ -105,7 +105,7 @@ func (g *gateway) attempt(r *request) {
 }
 
 // aheadOf returns how many requests must run before r.
-func (g *gateway) aheadOf(r *request) int {
+func (g *Gateway) aheadOf(r *request) int {
 	if !r.ordered() {
 		return 0
 	}
@@ -118,7 +118,7 @@ func (g *gateway) aheadOf(r *request) int {
 }
 
 // postpone hands r to a goroutine: its own, or its lane's.
-func (g *gateway) postpone(r *request, inLane bool) {
+func (g *Gateway) postpone(r *request, inLane bool) {
 	r.keep()
 	g.mu.Lock()
 	defer g.mu.Unlock()
@@ -143,7 +143,7 @@ func (g *gateway) postpone(r *request, inLane bool) {
 }
 
 // runLane keeps the request that it is running at the lane's head.
-func (g *gateway) runLane(v *visitor, id shm.ID) {
+func (g *Gateway) runLane(v *visitor, id shm.ID) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	for len(v.lanes[id]) > 0 {
@@ -157,7 +157,7 @@ func (g *gateway) runLane(v *visitor, id shm.ID) {
 	delete(v.lanes, id)
 }
 
-func (g *gateway) complete(v *visitor, r *request) {
+func (g *Gateway) complete(v *visitor, r *request) {
 	var err error
 	switch {
 	case r.Kind == remote.Request:
@@ -181,7 +181,7 @@ func (g *gateway) complete(v *visitor, r *request) {
 
 // cancel ends a waiting operation's wait. One that is behind others in a lane is
 // taken out, to be answered at once. It is called with g.mu held.
-func (g *gateway) cancel(v *visitor, r *request) {
+func (g *Gateway) cancel(v *visitor, r *request) {
 	r.cancel()
 	if i := slices.Index(v.lanes[r.Object], r); i > 0 {
 		v.lanes[r.Object] = slices.Delete(v.lanes[r.Object], i, i+1)
@@ -190,7 +190,7 @@ func (g *gateway) cancel(v *visitor, r *request) {
 }
 
 // withdraw does nothing if the operation has been answered already.
-func (g *gateway) withdraw(r *request) {
+func (g *Gateway) withdraw(r *request) {
 	g.release(r.call)
 	g.mu.Lock()
 	defer g.mu.Unlock()
@@ -200,7 +200,7 @@ func (g *gateway) withdraw(r *request) {
 }
 
 // bury first ends the dead process's waits, since one of them may yet take a lock.
-func (g *gateway) bury(r *request) {
+func (g *Gateway) bury(r *request) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	v := g.visitor(r.Owner)

@@ -13,6 +13,10 @@ import (
 // IsLocal reports whether an object is on this node.
 func (s *Session) IsLocal(h Handle) bool { return h.Node == s.Self.Node() }
 
+// NodeLost reports whether the job has lost the node with the given index. It says
+// so before any call fails for that reason.
+func (s *Session) NodeLost(index int) bool { return s.Node.Lost(uint32(index)) }
+
 func (o *Op) waitMode() config.WaitMode {
 	if o.handle.Kind == KindProcess || o.handle.Kind == KindGroup {
 		return o.session.Settings.InfraWait

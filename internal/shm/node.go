@@ -11,8 +11,8 @@ import (
 )
 
 // The mapping, in order: these words, the state of the object table and of the
-// two memory pools, the process slots, the object headers, the runtime's memory
-// pool and the program's. Only the parts in use take memory.
+// two memory pools, the lost nodes, the process slots, the object headers, the
+// runtime's memory pool and the program's. Only the parts in use take memory.
 const (
 	nodeMagic      = 0
 	nodeIndex      = 8
@@ -27,6 +27,7 @@ const (
 	tableState     = 1 << 10
 	infraPoolState = 4 << 10
 	userPoolState  = 8 << 10
+	lostNodes      = 32 << 10 // a bit for each node of the job
 	slotsStart     = 64 << 10
 	headersStart   = slotsStart + maxSlots*slotBytes
 

@@ -6,8 +6,7 @@ package shm
 func prepareArray(n *Node, c *Call, _ Spec) error {
 	b, err := n.newBlock(c, &n.user, c.B)
 	if err == nil {
-		step()
-		clear(n.bytes(b.payload(), roundUp(c.B, 8)))
+		n.zero(n.bytes(b.payload(), roundUp(c.B, 8)))
 	}
 	return err
 }

@@ -44,7 +44,7 @@ func prepareBatch(n *Node, c *Call, s Spec) error {
 		n.put(at, uint64(end))
 		at += batchStride
 	}
-	copy(n.bytes(at, heading), c.Key)
+	n.gather(at, [][]byte{c.Key})
 	n.gather(at+heading, c.Data)
 	return nil
 }

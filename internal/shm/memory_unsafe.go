@@ -47,6 +47,9 @@ func (m *memory) gather(at uint64, parts [][]byte) {
 	}
 }
 
+// zero clears a range that [memory.bytes] gave.
+func (m *memory) zero(b []byte) { step(); clear(b) }
+
 // address is for system calls and prefetching. The mapping never moves.
 func (m *memory) address(at uint64) uintptr { return uintptr(unsafe.Pointer(&m.words[at/8])) }
 

@@ -113,7 +113,7 @@ func (n *Node) makeRoom(c *Call, o object) error {
 	if err != nil {
 		return err
 	}
-	clear(n.contents(b))
+	n.zero(n.contents(b))
 	if n.get(o.at(shardSeed)) == 0 {
 		n.put(o.at(shardSeed), rand.Uint64()|1)
 	}
@@ -138,7 +138,7 @@ func (n *Node) makeRoom(c *Call, o object) error {
 
 func (n *Node) fillPair(b block, key []byte, value [][]byte) {
 	n.put(b.payload(), pairHead(uint64(len(key)), sizeOf(value)))
-	copy(n.bytes(b.payload()+8, uint64(len(key))), key)
+	n.gather(b.payload()+8, [][]byte{key})
 	n.gather(b.payload()+pairBytes(uint64(len(key)), 0), value)
 }
 

@@ -42,10 +42,9 @@ func create(n *Node, c *Call) error {
 	if err != nil {
 		return err
 	}
-	step()
-	clear(n.bytes(o.at(objectMaker), objectNextFree-objectMaker))
-	clear(n.bytes(o.at(objectState), objectSpinners-objectState))
-	clear(n.bytes(o.at(objectSent), objectJournal-objectSent))
+	n.zero(n.bytes(o.at(objectMaker), objectNextFree-objectMaker))
+	n.zero(n.bytes(o.at(objectState), objectSpinners-objectState))
+	n.zero(n.bytes(o.at(objectSent), objectJournal-objectSent))
 	n.put(o.at(objectLimit), c.B)
 	n.put(o.at(objectLink), c.C)
 	if s.Flags&Bound != 0 {

@@ -14,10 +14,10 @@ import (
 
 // OpenGateway makes the channel in which the node's processes leave operations on
 // other nodes' objects. It must come before [Agent.Serve].
-func (a *Agent) OpenGateway() (*shm.Node, shm.ID, error) {
+func (a *Agent) OpenGateway(nodes []control.Node) (*shm.Node, shm.ID, error) {
 	// It carries the program's own messages, so it is waited for as they are.
 	id, err := a.create(shm.KindChannel, a.job.Settings.GatewayCapacity, a.job.Settings.UserWait)
-	a.job.Gateway, a.remote = id, remote.NewClient(a.node, id)
+	a.job.Gateway, a.remote = id, remote.NewClient(a.node, id, nodes...)
 	return a.node, id, err
 }
 
@@ -92,7 +92,7 @@ func (a *Agent) buryElsewhere(dead shm.Owner, finished bool) error {
 	for i, node := range contacts.Ends {
 		all.Go(func() {
 			err := a.remote.Copying(a.ctx, remote.Header{Kind: remote.Burial, Node: uint32(node), Owner: dead}, &shm.Call{NoWait: finished})
-			// These come from a node that has already heard that the job is over.
+			// A node that is lost, or has heard that the job is over, has nothing to settle.
 			if !errors.Is(err, context.Canceled) && !errors.Is(err, shm.ErrNodeLost) {
 				errs[i] = err
 			}

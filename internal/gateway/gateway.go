@@ -24,6 +24,7 @@ type Gateway struct {
 	node  *shm.Node
 	links *transport.Mesh
 	nodes []control.Node
+	peers []peer // by node
 	self  uint32
 
 	suspect func(node int, err error)
@@ -45,12 +46,15 @@ func Start(a *agent.Agent, mesh *transport.Mesh, nodes []control.Node, addresses
 		a.Serve(nodes)
 		return &Gateway{nodes: nodes}, nil
 	}
-	node, channel, err := a.OpenGateway()
+	if len(nodes) > shm.MaxNodes {
+		return nil, fmt.Errorf("a job has at most %d nodes", shm.MaxNodes)
+	}
+	node, channel, err := a.OpenGateway(nodes)
 	if err != nil {
 		return nil, err
 	}
 	g := &Gateway{
-		agent: a, node: node, links: mesh, nodes: nodes, self: node.Self().Node(), suspect: suspect,
+		agent: a, node: node, links: mesh, nodes: nodes, peers: make([]peer, len(nodes)), self: node.Self().Node(), suspect: suspect,
 		visitors: map[shm.Owner]*visitor{}, slow: map[shm.ID]chan struct{}{},
 	}
 	a.Serve(nodes)

@@ -42,7 +42,9 @@ func tooLarge(size int) error {
 // flushes the links.
 func (g *Gateway) answer(r *request, err error, more bool) {
 	c := r.call
-	if r.Mailbox == (shm.ID{}) || r.Kind == remote.Buffered && err == nil && !r.NoWait {
+	// That this node is gone is not for it to say: the launcher's ruling comes once its
+	// processes are dead.
+	if r.Mailbox == (shm.ID{}) || r.Kind == remote.Buffered && err == nil && !r.NoWait || errors.Is(err, shm.ErrNodeLost) {
 		g.release(c)
 		return
 	}
@@ -74,7 +76,20 @@ func (g *Gateway) answerLocally(request *remote.Header, result *shm.Call, err er
 
 // deliver puts a reply, which is c's payload, in its mailbox.
 func (g *Gateway) deliver(h *remote.Header, c *shm.Call) {
-	c.Op, c.Object = shm.OpPut, h.Mailbox
+	c.Op = shm.OpPut
+	g.inTurn(h, c)
+}
+
+// closeMailbox tells a caller that no further reply will come. It needs no memory.
+func (g *Gateway) closeMailbox(id shm.ID) {
+	c := newCall()
+	c.Op = shm.OpClose
+	g.inTurn(&remote.Header{Kind: remote.Reply, Mailbox: id}, c)
+}
+
+// inTurn does c to a mailbox, after all that came before it.
+func (g *Gateway) inTurn(h *remote.Header, c *shm.Call) {
+	c.Object = h.Mailbox
 	g.slowMu.Lock()
 	defer g.slowMu.Unlock()
 	// An acknowledgement must not overtake the failure before it.

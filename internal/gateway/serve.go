@@ -70,6 +70,10 @@ func (g *Gateway) visitor(owner shm.Owner) *visitor {
 
 // serve runs on a link's reading goroutine.
 func (g *Gateway) serve(r *request) {
+	// A process's first request is never a buffered one.
+	if r.Kind != remote.Buffered {
+		g.peers[r.from].note(r)
+	}
 	switch r.Kind {
 	case remote.Withdrawal:
 		g.withdraw(r)
@@ -127,6 +131,7 @@ func (g *Gateway) postpone(r *request, inLane bool) {
 	if r.Kind == remote.Operation {
 		r.ctx, r.cancel = context.WithCancel(r.ctx)
 		v.waits[r.Mailbox] = r
+		g.peers[r.from].waits.Add(1)
 	}
 	// A buffered send is still owed to its channel when its sender has died.
 	if r.Kind != remote.Buffered {
@@ -172,6 +177,7 @@ func (g *Gateway) complete(v *visitor, r *request) {
 		}
 		g.mu.Unlock()
 		r.cancel()
+		g.peers[r.from].waits.Done()
 	}
 	g.answer(r, err, false)
 	if r.Kind != remote.Buffered {

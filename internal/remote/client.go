@@ -1,12 +1,15 @@
 package remote
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"sync"
 
 	"dragonmp.example/internal/config"
+	"dragonmp.example/internal/control"
 	"dragonmp.example/internal/shm"
 )
 
@@ -14,13 +17,26 @@ import (
 type Client struct {
 	node    *shm.Node
 	gateway shm.ID
+	nodes   []control.Node
 	streams streamTable
 }
 
 // NewClient returns a Client that leaves requests in the given channel.
-func NewClient(node *shm.Node, gateway shm.ID) *Client {
+func NewClient(node *shm.Node, gateway shm.ID, nodes ...control.Node) *Client {
 	node.ExpectOtherNodes()
-	return &Client{node: node, gateway: gateway}
+	return &Client{node: node, gateway: gateway, nodes: nodes}
+}
+
+// Reach returns an error that wraps [shm.ErrPeerLost] if the job has lost a node.
+func (cl *Client) Reach(node uint32) error {
+	if !cl.node.Lost(node) {
+		return nil
+	}
+	name := fmt.Sprint("node ", node)
+	if int(node) < len(cl.nodes) {
+		name += " (" + cl.nodes[node].Host + ")"
+	}
+	return shm.Detailed(shm.ErrPeerLost, name+" was lost, with its processes and objects")
 }
 
 type envelope struct {
@@ -34,6 +50,11 @@ var idleEnvelopes = sync.Pool{New: func() any { return new(envelope) }}
 // Tell sends c in a frame with h's Kind, Node, Owner and Mailbox. It waits only
 // for room in the gateway channel.
 func (cl *Client) Tell(ctx context.Context, h Header, c *shm.Call) error {
+	// This follows the making of h.Mailbox, so either it sees the loss or the gateway
+	// finds the mailbox to close.
+	if err := cl.Reach(h.Node); err != nil {
+		return err
+	}
 	shm.RaceRelease(c.Object)
 	e := idleEnvelopes.Get().(*envelope)
 	defer idleEnvelopes.Put(e)
@@ -52,10 +73,28 @@ func (cl *Client) Tell(ctx context.Context, h Header, c *shm.Call) error {
 	return err
 }
 
-func (cl *Client) newMailbox(ctx context.Context, wait config.WaitMode) (shm.ID, error) {
-	c := shm.Call{Op: shm.OpCreate, A: shm.Spec{Kind: shm.KindChannel, Flags: shm.Infra | shm.Bound, Wait: wait}.Word()}
+// newMailbox uses the program's memory pool if the runtime's is full.
+func (cl *Client) newMailbox(ctx context.Context, node uint32, wait config.WaitMode) (shm.ID, error) {
+	spec := shm.Spec{Kind: shm.KindChannel, Flags: shm.Mailbox | shm.Bound | shm.Infra, Wait: wait}
+	c := shm.Call{Op: shm.OpCreate, A: spec.Word(), C: uint64(node)}
 	err := cl.node.Do(ctx, &c)
+	if err != nil && errors.Is(err, shm.ErrOutOfMemory) {
+		spec.Flags &^= shm.Infra
+		if c.A = spec.Word(); cl.node.Do(ctx, &c) == nil {
+			return c.Object, nil
+		}
+		err = cmp.Or(cl.Reach(node), err)
+	}
 	return c.Object, err
+}
+
+// explain turns the error of a wait at a mailbox into the caller's. The gateway closes
+// a mailbox, behind any replies that came, when its node is lost.
+func (cl *Client) explain(node uint32, err error) error {
+	if errors.Is(err, shm.ErrClosed) {
+		return cmp.Or(cl.Reach(node), err)
+	}
+	return err
 }
 
 func (cl *Client) freeMailbox(id shm.ID) {
@@ -78,7 +117,7 @@ func (e *Exchange) Pending() bool { return e.header.Mailbox != shm.ID{} }
 // Post sends c, as [Client.Tell] does, and readies e for the reply.
 func (cl *Client) Post(ctx context.Context, e *Exchange, h Header, c *shm.Call, wait config.WaitMode) (err error) {
 	e.Reset()
-	if h.Mailbox, err = cl.newMailbox(ctx, wait); err != nil {
+	if h.Mailbox, err = cl.newMailbox(ctx, h.Node, wait); err != nil {
 		return err
 	}
 	if err := cl.Tell(ctx, h, c); err != nil {
@@ -109,7 +148,8 @@ func (e *Exchange) Await(ctx context.Context, c *shm.Call) error {
 // Withdraw ends a pending operation. If it is too late for that, it returns the
 // operation's outcome as Await does.
 func (e *Exchange) Withdraw(c *shm.Call) (withdrawn bool, err error) {
-	if err = e.askWithdrawal(); err == nil {
+	// A lost node may have replied first.
+	if err = e.askWithdrawal(); err == nil || errors.Is(err, shm.ErrPeerLost) {
 		err = e.client.node.Do(context.Background(), &e.Receive)
 	}
 	err = e.Conclude(err, c)
@@ -129,7 +169,7 @@ func (e *Exchange) Conclude(received error, c *shm.Call) error {
 	e.client.freeMailbox(e.header.Mailbox)
 	e.header.Mailbox = shm.ID{}
 	if received != nil {
-		return received
+		return e.client.explain(e.header.Node, received)
 	}
 	h, err := ParseHeader(e.Receive.Out)
 	if err != nil {
@@ -150,7 +190,7 @@ func (e *Exchange) Reset() {
 		return
 	}
 	if e.Pending() {
-		_ = e.askWithdrawal() // fails only if the node is gone
+		_ = e.askWithdrawal() // fails only if either node is gone
 		e.client.freeMailbox(e.header.Mailbox)
 	}
 	e.client.node.Reset(&e.Receive)

@@ -39,6 +39,9 @@ type stream struct {
 	receive         shm.Call
 }
 
+// idle reports whether s has nothing in flight and nothing to report.
+func (s *stream) idle() bool { return s.messages == 0 && s.marks == 0 && s.failure == nil }
+
 type streamKey struct {
 	node    uint32
 	channel shm.ID
@@ -114,7 +117,7 @@ func (cl *Client) openStream(key streamKey, wait config.WaitMode) {
 	if t.byKey == nil {
 		t.byKey = map[streamKey]*stream{}
 	}
-	if mailbox, err := cl.newMailbox(context.Background(), wait); err == nil {
+	if mailbox, err := cl.newMailbox(context.Background(), key.node, wait); err == nil {
 		t.byKey[key] = &stream{key: key, mailbox: mailbox, turn: make(chan struct{}, 1)}
 	}
 }
@@ -129,7 +132,7 @@ func (cl *Client) retireIfIdle(s *stream) {
 		return
 	}
 	ctx := context.Background()
-	if !s.retired && cl.mark(ctx, s) == nil && cl.readReplies(ctx, s, marksAhead+1) == nil && s.marks == 0 && s.failure == nil {
+	if !s.retired && cl.mark(ctx, s) == nil && cl.readReplies(ctx, s, marksAhead+1) == nil && s.idle() {
 		cl.retire(s)
 	}
 }
@@ -161,7 +164,12 @@ func (cl *Client) withStream(ctx context.Context, key streamKey, use func(*strea
 	if s.retired {
 		return nil
 	}
-	return use(s)
+	err := use(s)
+	// A loss is reported once, so that FlushAll does not repeat it.
+	if cl.node.Lost(key.node) && !s.retired && (s.idle() || errors.Is(err, shm.ErrPeerLost)) {
+		cl.retire(s)
+	}
+	return err
 }
 
 func (cl *Client) header(s *stream) Header {
@@ -209,10 +217,10 @@ func (cl *Client) readReplies(ctx context.Context, s *stream, marks int) error {
 	for {
 		cl.node.Reset(&s.receive)
 		s.receive.Op, s.receive.Object, s.receive.NoWait = shm.OpGet, s.mailbox, s.marks <= marks
-		if err := cl.node.Do(ctx, &s.receive); errors.Is(err, shm.ErrWouldBlock) {
+		if err := cl.node.Do(ctx, &s.receive); errors.Is(err, shm.ErrWouldBlock) || s.receive.NoWait && errors.Is(err, shm.ErrClosed) {
 			return nil
 		} else if err != nil {
-			return err
+			return cl.explain(s.key.node, err)
 		}
 		switch h, err := ParseHeader(s.receive.Out); {
 		case err != nil:
@@ -245,17 +253,22 @@ func (cl *Client) flush(ctx context.Context, s *stream) error {
 // Flush waits until this process's early-returning sends to a channel have
 // arrived, and returns the first failure that has not been reported.
 func (cl *Client) Flush(ctx context.Context, node uint32, channel shm.ID) error {
-	return cl.withStream(ctx, streamKey{node, channel}, func(s *stream) error { return cl.flush(ctx, s) })
+	return cmp.Or(cl.flushKey(ctx, streamKey{node, channel}), cl.Reach(node))
 }
 
-// FlushAll is Flush for every channel.
+func (cl *Client) flushKey(ctx context.Context, key streamKey) error {
+	return cl.withStream(ctx, key, func(s *stream) error { return cl.flush(ctx, s) })
+}
+
+// FlushAll is Flush for every channel, but a lost node is an error only if it has
+// not acknowledged some message.
 func (cl *Client) FlushAll(ctx context.Context) error {
 	if !cl.streams.used.Load() || !cl.streams.used.Swap(false) {
 		return nil
 	}
 	var errs []error
 	for _, s := range cl.streams.all() {
-		errs = append(errs, cl.Flush(ctx, s.key.node, s.key.channel))
+		errs = append(errs, cl.flushKey(ctx, s.key))
 	}
 	if ctx.Err() != nil {
 		cl.streams.used.Store(true)

@@ -81,7 +81,9 @@ func FreeWithCopies(cell Handle) error {
 			err = Free(Sibling(o.Handle(), binary.LittleEndian.Uint64(o.Out), KindInternal))
 		}
 		o.End()
-		errs = append(errs, err)
+		if !errors.Is(err, shm.ErrPeerLost) {
+			errs = append(errs, err)
+		}
 	}
 	return errors.Join(errs...)
 }

@@ -229,21 +229,26 @@ func Put(ctx context.Context, channel Handle, message []byte) error {
 	return o.Do(ctx)
 }
 
-// Free frees an object. Freeing it again does nothing.
+// Gone reports whether err says that an object is closed, freed, or on another node
+// that is lost. It is false if this node's own agent is gone.
+func Gone(err error) bool { return errors.Is(err, shm.ErrClosed) || errors.Is(err, shm.ErrPeerLost) }
+
+// Free frees an object. It does nothing to one that is freed already, or was lost
+// with its node.
 func Free(h Handle) error {
-	if err := Do(context.Background(), h, shm.OpFree); !errors.Is(err, shm.ErrClosed) {
+	if err := Do(context.Background(), h, shm.OpFree); !Gone(err) {
 		return err
 	}
 	return nil
 }
 
-// Exists reports whether an object has not been freed.
+// Exists reports whether an object has been neither freed nor lost.
 func (s *Session) Exists(h Handle) bool {
 	if s.IsLocal(h) {
 		return s.Node.Exists(idOf(h))
 	}
 	// Being unable to ask is no answer: a worker would drop a chunk that is wanted.
-	return !errors.Is(Do(context.Background(), h, shm.OpDescribe), shm.ErrClosed)
+	return !Gone(Do(context.Background(), h, shm.OpDescribe))
 }
 
 // NodeOf returns this process's node if the object is on it, and otherwise nil. It

@@ -10,7 +10,7 @@ type Spread struct {
 }
 
 // Next returns the node for one more process: the one that has used the least of
-// its share.
+// its share, and is not lost.
 func (sp *Spread) Next(s *Session) int {
 	sp.mu.Lock()
 	defer sp.mu.Unlock()
@@ -22,7 +22,7 @@ func (sp *Spread) Next(s *Session) int {
 	for i := range s.Nodes {
 		// placed/slots, with half a process added so that larger nodes go first.
 		node := (own + i) % len(s.Nodes)
-		if (2*sp.placed[node]+1)*s.Nodes[best].Slots < (2*sp.placed[best]+1)*s.Nodes[node].Slots {
+		if !s.NodeLost(node) && (2*sp.placed[node]+1)*s.Nodes[best].Slots < (2*sp.placed[best]+1)*s.Nodes[node].Slots {
 			best = node
 		}
 	}
@@ -30,10 +30,12 @@ func (sp *Spread) Next(s *Session) int {
 	return best
 }
 
-// Slots returns the sum of the nodes' slots.
+// Slots returns the sum of the slots of the nodes that are not lost.
 func (s *Session) Slots() (total int) {
-	for _, n := range s.Nodes {
-		total += n.Slots
+	for i, n := range s.Nodes {
+		if !s.NodeLost(i) {
+			total += n.Slots
+		}
 	}
 	return total
 }

@@ -2,7 +2,6 @@ package session
 
 import (
 	"context"
-	"errors"
 	"runtime"
 	"sync"
 	"syscall"
@@ -64,7 +63,7 @@ func Share(ctx context.Context, record Handle) error {
 		shared.records[record] = true
 	}
 	shared.Unlock()
-	if err := Do(ctx, record, shm.OpUnbind); !errors.Is(err, shm.ErrClosed) {
+	if err := Do(ctx, record, shm.OpUnbind); !Gone(err) {
 		return err
 	}
 	return nil

@@ -15,7 +15,15 @@ func (s *Session) IsLocal(h Handle) bool { return h.Node == s.Self.Node() }
 
 // NodeLost reports whether the job has lost the node with the given index. It says
 // so before any call fails for that reason.
-func (s *Session) NodeLost(index int) bool { return s.Node.Lost(uint32(index)) }
+func (s *Session) NodeLost(index int) bool { return s.Node != nil && s.Node.Lost(uint32(index)) }
+
+// Reach returns the error of a call on an object whose node is lost, or nil.
+func (s *Session) Reach(h Handle) error {
+	if s.remote == nil {
+		return nil
+	}
+	return s.remote.Reach(h.Node)
+}
 
 func (o *Op) waitMode() config.WaitMode {
 	if o.handle.Kind == KindProcess || o.handle.Kind == KindGroup {

@@ -23,6 +23,9 @@ var (
 // ErrFreed is the [ErrClosed] of an object that no longer exists.
 var ErrFreed error = &detailed{ErrClosed, "closed: it has been freed"}
 
+// ErrPeerLost is the [ErrNodeLost] of another node, which the job goes on without.
+var ErrPeerLost error = &detailed{ErrNodeLost, "another node was lost"}
+
 // detailed gives a sentinel a message of its own.
 type detailed struct {
 	kind    error

@@ -36,7 +36,7 @@ func preparePipe(n *Node, c *Call, s Spec) error {
 func formatPipe(n *Node, c *Call, o object) {
 	formatChannel(n, c, o)
 	n.put(o.at(objectLedger), uint64(c.fresh[1]))
-	clear(n.contents(c.fresh[1]))
+	n.zero(n.contents(c.fresh[1]))
 	for end := range uint64(2) {
 		e := entry(c.fresh[1].payload() + end*entryBytes)
 		n.put(e.owner(), uint64(c.owner))

@@ -72,9 +72,11 @@ func (n *Node) arm(w *watch, s signal) {
 }
 
 // fired reports whether an attempt is worth repeating. A cleared bit counts, in
-// case its notifier is paused before the count.
+// case its notifier is paused before the count. So does a fate, in case the process
+// that doomed the node died before it woke anyone: no agent is left to do that.
 func (n *Node) fired(w *watch) bool {
 	return n.load(uint64(w.signal)+8) != w.count ||
 		n.load(uint64(w.signal))&n.bit() == 0 ||
-		n.load(nodeEpoch) != w.epoch
+		n.load(nodeEpoch) != w.epoch ||
+		n.load(nodeFate) != 0
 }

@@ -10,4 +10,7 @@ func step() {
 	if beforeStep != nil {
 		beforeStep()
 	}
+	if ownTrap != nil {
+		ownTrap.step()
+	}
 }

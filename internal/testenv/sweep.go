@@ -1,0 +1,191 @@
+//go:build dragonmp_steps
+
+package testenv
+
+import (
+	"os"
+	"path/filepath"
+	"strconv"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"dragonmp.example/internal/session"
+	"dragonmp.example/internal/shm"
+)
+
+// A Harm is what a [Sweep] does to its victim.
+type Harm string
+
+// The harms.
+const (
+	Kill     Harm = "kill"     // at step 1 of one trial, at step 2 of the next, and so on
+	Pause    Harm = "pause"    // likewise
+	PauseAll Harm = "pauseAll" // at every step of a single trial
+)
+
+// A Sweep harms a real process before each of its writes to shared memory.
+type Sweep struct {
+	Harm    Harm
+	AtLeast int // steps that it must reach
+	// Jobs is how many trials run at once, each of which must start a job with
+	// [Fault.Env]. With 0 they take turns, and this process's children get the trap.
+	Jobs int
+}
+
+const (
+	// Waiting takes steps too, so one trial that ends early does not end a sweep.
+	sweepMisses = 4
+	sweepLimit  = 10_000
+)
+
+// Run calls trial with a fault for each step, until the victim has no more. The
+// trial, or its victim, must aim the fault.
+func (s Sweep) Run(t *testing.T, trial func(*testing.T, *Fault)) {
+	var next, struck, misses atomic.Int64
+	var lanes sync.WaitGroup
+	for range max(s.Jobs, 1) {
+		trap, path := NewTrap(t)
+		if s.Jobs == 0 {
+			t.Setenv(shm.EnvTrap, path)
+		}
+		lanes.Go(func() {
+			for misses.Load() < sweepMisses && !t.Failed() {
+				step := int(next.Add(1))
+				if step > sweepLimit || step > 1 && s.Harm == PauseAll {
+					return
+				}
+				t.Run(strconv.Itoa(step), func(t *testing.T) {
+					f := &Fault{Trap: trap, Env: shm.EnvTrap + "=" + path, t: t, harm: s.Harm}
+					f.arm(step)
+					defer f.End()
+					trial(t, f)
+					if f.End(); f.strikes == 0 {
+						misses.Add(1)
+					} else {
+						misses.Store(0)
+						struck.Add(f.strikes)
+					}
+				})
+			}
+		})
+	}
+	lanes.Wait()
+	t.Logf("%d steps", struck.Load())
+	if !t.Failed() {
+		require.GreaterOrEqual(t, struck.Load(), int64(max(s.AtLeast, 1)), "too few steps were reached")
+		require.Less(t, next.Load(), int64(sweepLimit), "the victim never finishes")
+	}
+}
+
+// NewTrap makes a trap that lasts as long as the test.
+func NewTrap(t testing.TB) (trap *shm.Trap, path string) {
+	path = filepath.Join(t.TempDir(), "trap")
+	trap, err := shm.OpenTrap(path)
+	require.NoError(t, err)
+	t.Cleanup(func() { require.NoError(t, trap.Close()) })
+	return trap, path
+}
+
+// A Fault is the harm of one trial.
+type Fault struct {
+	Trap   *shm.Trap
+	Env    string
+	Struck <-chan struct{} // closed when the victim has first reached its step
+
+	t       *testing.T
+	harm    Harm
+	stop    func()
+	victim  int
+	strikes int64
+}
+
+func (f *Fault) arm(step int) {
+	signal := syscall.SIGSTOP
+	if f.harm == Kill {
+		signal = syscall.SIGKILL
+	}
+	f.Trap.Arm(step, signal)
+	struck, stop := make(chan struct{}), make(chan struct{})
+	var watcher sync.WaitGroup
+	f.Struck, f.stop = struck, sync.OnceFunc(func() { close(stop); watcher.Wait() })
+	watcher.Go(func() {
+		for last := false; !last; {
+			pid := 0
+			select {
+			case <-stop:
+				pid, last = f.Trap.Disarm(), true
+			case <-time.After(time.Millisecond):
+				pid = f.Trap.Sprung()
+			}
+			if pid == 0 {
+				continue
+			}
+			if f.victim, f.strikes = pid, f.strikes+1; f.strikes == 1 {
+				close(struck)
+			}
+			if f.harm == Kill {
+				return
+			}
+			f.resume(pid, f.harm == PauseAll && !last)
+		}
+	})
+}
+
+func (f *Fault) resume(pid int, again bool) {
+	for began := time.Now(); !Stopped(pid); time.Sleep(100 * time.Microsecond) {
+		if Gone(pid) || time.Since(began) > Watchdog {
+			f.t.Errorf("process %d has ended or never stopped", pid)
+			f.Trap.Disarm()
+			return
+		}
+	}
+	if again {
+		f.Trap.Advance()
+	} else {
+		time.Sleep(2 * time.Millisecond) // for the others to run into what it holds
+		f.Trap.Disarm()
+	}
+	assert.NoError(f.t, syscall.Kill(pid, syscall.SIGCONT))
+}
+
+// End disarms the fault, so that no harm is done after it returns. If the victim was
+// killed it returns its pid, once it has gone, and otherwise 0.
+func (f *Fault) End() (killed int) {
+	if f.stop(); f.harm != Kill || f.victim == 0 {
+		return 0
+	}
+	AwaitGone(f.t, f.victim)
+	return f.victim
+}
+
+// AimHere makes this process the victim of the trap that it started with.
+func AimHere() { shm.OwnTrap().Aim(os.Getpid()) }
+
+// Usage returns how much of this node's shared memory is taken.
+func Usage(t testing.TB) shm.Usage {
+	s, err := session.Get()
+	require.NoError(t, err)
+	return s.Node.Usage()
+}
+
+// AwaitUsage waits until no more shared memory is taken than before. Less is possible,
+// as the collector frees the records of earlier tests' processes.
+func AwaitUsage(t testing.TB, before shm.Usage) {
+	t.Helper()
+	for began := time.Now(); ; time.Sleep(time.Millisecond) {
+		now := Usage(t)
+		if now.Objects <= before.Objects && now.UserBytes <= before.UserBytes && now.InfraBytes <= before.InfraBytes {
+			return
+		}
+		require.Less(t, time.Since(began), Watchdog, "shared memory leaked: %+v before, and now %+v", before, now)
+	}
+}
+
+// Spare undoes [AimHere].
+func Spare() { shm.OwnTrap().Spare() }

@@ -68,7 +68,9 @@ func inLedger(n *Node, o object, owner Owner) (found bool) {
 	found = true
 	ignoreDamage(func() {
 		before := n.load(o.at(objectLedger))
-		found = n.ledger(o).find(owner) != 0 || n.load(o.at(objectLedger)) != before
+		listed := n.ledger(o).find(owner) != 0
+		fence() // or the entries could be read after the check, from a freed block
+		found = listed || n.load(o.at(objectLedger)) != before
 	})
 	return found
 }
@@ -100,8 +102,9 @@ func (n *Node) addEntry(c *Call, o object, owner Owner, first, second uint64) (e
 		if err != nil {
 			return 0, err
 		}
-		grown := n.contents(b)
-		clear(grown[copy(grown, n.bytes(l.start, size)):])
+		n.gather(b.payload(), [][]byte{n.bytes(l.start, size)})
+		n.zero(n.contents(b)[size:])
+		fence() // inLedger must not see the new block before its entries
 		n.replace(c, o, o.at(objectLedger), b)
 		e = entry(b.payload() + size)
 	}

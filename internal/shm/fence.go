@@ -13,3 +13,10 @@ func fence() {
 	word.Store(0)
 	word.Load()
 }
+
+// StillExists is [Node.Exists] for a caller that has been reading the object's
+// memory with no latch. If it reports true, what was read was the object's.
+func (n *Node) StillExists(id ID) bool {
+	fence()
+	return n.Exists(id)
+}

@@ -4,14 +4,15 @@
 package clusteragent
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"sync"
-	"syscall"
 
 	"dragonmp.example/internal/agent"
 	"dragonmp.example/internal/bincache"
 	"dragonmp.example/internal/gateway"
+	"dragonmp.example/internal/membership"
 	"dragonmp.example/internal/overlay"
 	"dragonmp.example/internal/shm"
 	"dragonmp.example/internal/subtree"
@@ -24,65 +25,92 @@ const (
 
 type node struct {
 	job     overlay.Job
+	terms   membership.Terms
 	self    overlay.Member
+	branch  overlay.Moved // this node and those that it started
 	vertex  *overlay.Vertex
+	below   *subtree.Subtree
+	printer printer
 	store   *bincache.Store
 	agent   *agent.Agent
 	network network
 	ranks   *ranks
 
+	// These are set before joined is closed. Node 0 has the judge, the rest a tenant.
+	joined  chan struct{}
+	gateway *gateway.Gateway
+	judge   *membership.Judge
+	tenant  *membership.Tenant
+
 	rosters chan *overlay.Roster
 	runs    chan *overlay.Run
-	stopped chan struct{}
-	stop    func()
+	runOnce sync.Once
+
+	// stopped ends with errJobOver, errOrphaned or errEvicted.
+	stopped context.Context
+	stop    context.CancelCauseFunc
 }
 
-// serve runs the node until its parent says to stop, or is gone.
+var (
+	errJobOver  = errors.New("the job is over")
+	errOrphaned = errors.New("the launcher is gone")
+	errEvicted  = errors.New("this node is lost")
+)
+
+// serve runs the node until it is told to stop, or is cut off from the job.
 func serve(parent *overlay.Edge, setup *overlay.Setup, watchParent bool) error {
 	n := &node{
-		job: setup.Job, self: setup.Members[0],
-		rosters: make(chan *overlay.Roster, 1), runs: make(chan *overlay.Run, 1), stopped: make(chan struct{}),
+		job: setup.Job, terms: membership.Terms{Timeout: setup.Job.NodeTimeout}, self: setup.Members[0],
+		branch: overlay.Moved{Child: setup.Members[0].Index, Size: len(setup.Members)},
+		joined: make(chan struct{}), rosters: make(chan *overlay.Roster, 1), runs: make(chan *overlay.Run, 1),
 	}
-	n.stop = sync.OnceFunc(func() { close(n.stopped) })
+	n.stopped, n.stop = context.WithCancelCause(context.Background())
 	n.vertex = overlay.NewVertex(n.self.Index, parent, n.deliver)
+	n.printer.vertex = n.vertex
 	n.store = bincache.NewStore(n.vertex)
 	n.ranks = &ranks{node: n}
-	below := subtree.New(n.vertex, n.job)
-	below.Start(setup.Members[1:])
+	n.below = subtree.New(n.vertex, n.job)
+	n.below.Start(setup.Members[1:])
+	go n.stayAttached(parent, watchParent)
 
-	orphaned := make(chan error, 1)
-	go parent.KeepAlive(n.job.NodeTimeout, watchParent)
-	go func() {
-		orphaned <- n.vertex.Serve(parent)
-		below.Abandon()
-		n.stop()
-	}()
-
-	failure := n.work()
-	if failure != nil {
-		n.vertex.Send(overlay.Launcher, overlay.Message{Failure: failure})
-		<-n.stopped
+	if failure := n.work(); failure != nil {
+		go n.report(overlay.Message{Failure: failure})
+		<-n.stopped.Done()
 	}
+	return n.leave(context.Cause(n.stopped))
+}
+
+func (n *node) leave(cause error) error {
 	n.ranks.kill()
-	below.Stop() // before the agent kills all of this process's descendants
+	if errors.Is(cause, errEvicted) {
+		// Its processes come first, and the agents below it find another parent.
+		n.vertex.Orphan()
+		n.close()
+		return cause
+	}
+	if n.tenant != nil && errors.Is(cause, errJobOver) {
+		n.tenant.Release() // the last output may take longer than a lease
+	}
+	n.below.Stop() // before the agent kills all of this process's descendants
 	n.close()
-	parent.Flush()
-	select {
-	case err := <-orphaned:
-		return fmt.Errorf("the launcher is gone: %w", err)
-	default:
+	n.vertex.Flush()
+	if errors.Is(cause, errJobOver) {
 		return nil
 	}
+	return cause
 }
+
+// report tells the launcher something that must not go astray.
+func (n *node) report(m overlay.Message) { _, _ = n.vertex.Ask(m) }
 
 func (n *node) deliver(m overlay.Message) {
 	switch {
 	case m.Stop != nil:
-		n.stop()
+		n.stop(errJobOver)
 	case m.Roster != nil:
-		n.rosters <- m.Roster // there is only one, as there is only one Run
+		n.rosters <- m.Roster // there is only one
 	case m.Run != nil:
-		n.runs <- m.Run
+		n.runOnce.Do(func() { n.runs <- m.Run })
 	case m.Signal != nil:
 		n.ranks.signal(*m.Signal)
 	case m.Fetch != nil:
@@ -96,19 +124,14 @@ func (n *node) work() *overlay.Failure {
 	for err == nil {
 		select {
 		case roster := <-n.rosters:
-			suspect := func(node int, err error) {
-				n.agent.Fail(fmt.Errorf("lost its link to %s: %w", roster.Nodes[node].Host, err))
-			}
-			if _, err = gateway.Start(n.agent, n.network.mesh, roster.Nodes, roster.Addresses, suspect); err == nil {
-				n.vertex.Send(overlay.Launcher, overlay.Message{Linked: &struct{}{}})
-			}
+			err = n.join(roster)
 		case run := <-n.runs:
 			n.ranks.running.Go(func() { n.ranks.run(run) })
 		case <-n.agent.Done():
 			if err = n.agent.Err(); errors.Is(err, agent.ErrCritical) {
 				return &overlay.Failure{Code: exitCritical} // it has said why
 			}
-		case <-n.stopped:
+		case <-n.stopped.Done():
 			return nil
 		}
 	}
@@ -125,12 +148,12 @@ func (n *node) failure(code int, err error) *overlay.Failure {
 func (n *node) open() (err error) {
 	n.agent, err = agent.New(agent.Options{
 		Index: n.self.Index, Job: n.job.ID, Getenv: n.job.Getenv, Host: n.self.Name, Slots: n.self.Slots,
-		Stdout: output{n.vertex, false}, Stderr: output{n.vertex, true}, Programs: n.store,
+		Stdout: output{&n.printer, false}, Stderr: output{&n.printer, true}, Programs: n.store,
 	})
 	if err != nil {
 		return err
 	}
-	if err := n.network.open(n.self.Index, n.job); err != nil {
+	if err := n.network.open(n.self.Index, n.job, n.receiveAside); err != nil {
 		return err
 	}
 	n.vertex.Send(overlay.Launcher, overlay.Message{Ready: &overlay.Ready{
@@ -145,21 +168,4 @@ func (n *node) close() {
 	}
 	n.network.close()
 	n.ranks.running.Wait()
-}
-
-// An output is one of the launcher's streams.
-type output struct {
-	vertex *overlay.Vertex
-	stderr bool
-}
-
-func (o output) Write(p []byte) (int, error) {
-	_, err := o.vertex.Ask(overlay.Message{Output: &overlay.Output{Stderr: o.stderr, Lines: p}})
-	switch {
-	case err == nil:
-		return len(p), nil
-	case errors.Is(err, overlay.ErrClosed) || err.Error() == syscall.EPIPE.Error():
-		return 0, syscall.EPIPE
-	}
-	return 0, err
 }

@@ -9,6 +9,7 @@ import (
 	"strconv"
 
 	"dragonmp.example/internal/config"
+	"dragonmp.example/internal/membership"
 	"dragonmp.example/internal/netconf"
 	"dragonmp.example/internal/overlay"
 	"dragonmp.example/internal/transport"
@@ -21,7 +22,7 @@ type network struct {
 	jobCache  *netconf.Options // if the cache goes with the job
 }
 
-func (n *network) open(self int, job overlay.Job) error {
+func (n *network) open(self int, job overlay.Job, aside func(int, net.Conn)) error {
 	if job.Size == 1 {
 		return nil
 	}
@@ -29,7 +30,10 @@ func (n *network) open(self int, job overlay.Job) error {
 	if err != nil {
 		return err
 	}
-	cfg := transport.Config{Self: self, Security: transport.Security{Secret: []byte(job.Secret), TLS: job.TLS}, Timeout: job.NodeTimeout}
+	cfg := transport.Config{
+		Self: self, Security: transport.Security{Secret: []byte(job.Secret), TLS: job.TLS},
+		Timeout: membership.Terms{Timeout: job.NodeTimeout}.Patience(), Aside: aside,
+	}
 	if job.Loopback || job.Network != "" {
 		addresses = addresses[:1]
 		cfg.Host = addresses[0].String()

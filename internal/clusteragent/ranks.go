@@ -47,7 +47,7 @@ func (r *ranks) run(run *overlay.Run) {
 		if errors.Is(err, fs.ErrNotExist) {
 			code = exitNotFound
 		}
-		r.node.vertex.Send(overlay.Launcher, overlay.Message{Failure: r.node.failure(code, err)})
+		r.node.report(overlay.Message{Failure: r.node.failure(code, err)})
 	}
 }
 
@@ -134,7 +134,7 @@ func (r *ranks) watch(rank int, p *nursery.Process, streams *subtree.Streams) {
 	pipes := []*lines.Pipe{lines.NewPipe(streams.Out), lines.NewPipe(streams.Err)}
 	for i, pipe := range pipes {
 		copying.Go(func() {
-			_ = lines.Copy(breaker{output{r.node.vertex, i == 1}, pipe}, pipe)
+			_ = lines.Copy(breaker{output{&r.node.printer, i == 1}, pipe}, pipe)
 			_ = pipe.Close()
 		})
 	}
@@ -147,7 +147,7 @@ func (r *ranks) watch(rank int, p *nursery.Process, streams *subtree.Streams) {
 	if status.Signaled() {
 		exit.Signal = status.Signal()
 	}
-	r.node.vertex.Send(overlay.Launcher, overlay.Message{Exit: exit})
+	r.node.report(overlay.Message{Exit: exit})
 }
 
 // A breaker passes a broken pipe on to the process, so that "dragonrun ... | head"

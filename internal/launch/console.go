@@ -26,8 +26,9 @@ const (
 type console struct {
 	label bool
 
-	mu    sync.Mutex
-	nodes atomic.Pointer[[]control.Node]
+	mu      sync.Mutex
+	printed map[int]uint64 // the last serial from each node
+	nodes   atomic.Pointer[[]control.Node]
 }
 
 // name gives the labels their text.
@@ -47,6 +48,10 @@ func (c *console) print(node int, o *overlay.Output) error {
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	if o.Serial <= c.printed[node] {
+		return nil
+	}
+	c.printed[node] = o.Serial
 	_, err := w.Write(text)
 	if errors.Is(err, syscall.EPIPE) {
 		return syscall.EPIPE // which the agent knows by its text

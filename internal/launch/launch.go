@@ -125,7 +125,7 @@ func runCluster(o Options, p plan, path string, argv []string) (int, error) {
 	if err != nil {
 		return 1, err
 	}
-	l := newLauncher(o, p, job, &console{label: o.Label}, path)
+	l := newLauncher(o, p, job, &console{label: o.Label, printed: map[int]uint64{}}, path)
 	defer l.close()
 	end := l.start()
 	if end == nil {

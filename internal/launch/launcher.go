@@ -39,6 +39,7 @@ type launcher struct {
 	events   chan overlay.Message
 	failures chan overlay.Failure // keeps the first
 
+	roll   roll
 	nodes  []control.Node
 	socket string // of node 0
 }
@@ -54,6 +55,9 @@ func newLauncher(o Options, p plan, job overlay.Job, c *console, program string)
 		options: o, plan: p, job: job, console: c, program: program, signals: catchSignals(),
 		events: make(chan overlay.Message, 64), failures: make(chan overlay.Failure, 1),
 		nodes: make([]control.Node, len(p.members)),
+	}
+	for _, m := range p.members {
+		l.roll.nodes = append(l.roll.nodes, entry{name: m.Name})
 	}
 	// With this a reader that has gone is an error of Write, and the job ends in order.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
@@ -78,6 +82,18 @@ func (l *launcher) deliver(m overlay.Message) {
 		}()
 	case m.Failure != nil:
 		l.fail(*m.Failure)
+		l.vertex.Reply(m, overlay.Message{}, nil)
+	case m.Exit != nil:
+		if l.roll.exited(m.From, m.Exit.Rank) {
+			l.events <- m
+		}
+		l.vertex.Reply(m, overlay.Message{}, nil)
+	case m.Detached != nil:
+		l.detached(*m.Detached)
+	case m.Lost != nil:
+		l.lost(*m.Lost)
+	case m.Moved != nil:
+		l.moved(m.Moved)
 	default:
 		l.events <- m
 	}
@@ -110,6 +126,7 @@ func (l *launcher) start() *ending {
 	addresses := make([][]string, len(l.nodes))
 	end := l.gather(func(m overlay.Message) bool {
 		if m.Ready != nil {
+			l.roll.name(m.From, m.Ready.Node.Host)
 			l.nodes[m.From], addresses[m.From] = m.Ready.Node, m.Ready.Addresses
 			if m.From == 0 {
 				l.socket = m.Ready.Socket
@@ -192,6 +209,7 @@ func abridge(names []string, others int) string {
 // close stops every agent. A signal cuts short the wait for their last output.
 func (l *launcher) close() {
 	defer signal.Stop(l.signals)
+	l.roll.over.Store(true)
 	for len(l.signals) > 0 {
 		<-l.signals // such as the Ctrl-C that ended the program
 	}

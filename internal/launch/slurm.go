@@ -91,8 +91,8 @@ func (j *joiners) step(names, command []string, input *bincache.Self) (lacking [
 
 func (j *joiners) startSrun(names []string, input string, command []string, extraEnv ...string) (*subtree.Tool, error) {
 	count := strconv.Itoa(len(names))
-	// An agent that ends must not have the others killed before they have cleaned up.
-	args := []string{"srun", "--job-name=dragonrun", "--export=ALL", "--cpu-bind=none", "--mpi=none", "--kill-on-bad-exit=0", "--wait=0", "--chdir=/"}
+	// An agent that ends, or a node that fails, must not have the others killed.
+	args := []string{"srun", "--job-name=dragonrun", "--export=ALL", "--cpu-bind=none", "--mpi=none", "--kill-on-bad-exit=0", "--no-kill", "--wait=0", "--chdir=/"}
 	args = append(args, splitFlags(j.options.SrunOptions)...)
 	args = append(args, "--nodes="+count, "--ntasks="+count, "--ntasks-per-node=1", "--nodelist="+strings.Join(names, ","), "--input="+input)
 	env := slices.DeleteFunc(environment(), func(v string) bool {

@@ -31,6 +31,7 @@ func (l *launcher) run(path string, argv []string) *ending {
 }
 
 func (l *launcher) runHere(path string, argv []string) *ending {
+	l.roll.begin(nil)
 	p, sys := newProgram()
 	process, err := nursery.Get().Start(path, argv, &syscall.ProcAttr{
 		Env: append(environment(), control.EnvAddress+"="+l.socket), Files: []uintptr{0, 1, 2}, Sys: sys,
@@ -74,6 +75,7 @@ func (l *launcher) runOnAgents(path string, argv []string) *ending {
 	if run.Program, err = l.offer(path); err != nil {
 		return &ending{ExitCannotRun, err}
 	}
+	l.roll.begin(run)
 	l.vertex.Send(overlay.Everyone, overlay.Message{Run: run})
 	var forwarded []syscall.Signal
 	for running > 0 {

@@ -37,17 +37,27 @@ type Message struct {
 	Signal *Signal          `msgpack:",omitempty"`
 	Found  *control.Program `msgpack:",omitempty"`
 
+	// From an agent to node 0, from there to the launcher, and then to everyone.
+	Moved *Moved `msgpack:",omitempty"`
+
+	// Between an agent and node 0, on an edge that is not in the tree.
+	Renew *Renew `msgpack:",omitempty"`
+	Grant *Grant `msgpack:",omitempty"`
+
 	// To the launcher.
-	Ready   *Ready    `msgpack:",omitempty"`
-	Linked  *struct{} `msgpack:",omitempty"` // answers Roster
-	Exit    *Exit     `msgpack:",omitempty"`
-	Failure *Failure  `msgpack:",omitempty"`
+	Ready    *Ready    `msgpack:",omitempty"`
+	Linked   *struct{} `msgpack:",omitempty"` // answers Roster
+	Detached *Loss     `msgpack:",omitempty"` // a child's edge has ended, which it may outlive
+	Lost     *Loss     `msgpack:",omitempty"` // node 0's ruling
 
 	// Requests. Each sender waits for its reply, which is what bounds the queues.
-	Output *Output   `msgpack:",omitempty"`
-	Stdin  *struct{} `msgpack:",omitempty"` // the reply has no Data at the end
-	Find   *string   `msgpack:",omitempty"` // the name of a worker binary
-	Fetch  *Fetch    `msgpack:",omitempty"` // to a neighbour
+	// One may arrive twice, if its sender's branch has moved.
+	Exit    *Exit     `msgpack:",omitempty"`
+	Failure *Failure  `msgpack:",omitempty"`
+	Output  *Output   `msgpack:",omitempty"`
+	Stdin   *struct{} `msgpack:",omitempty"` // the reply has no Data at the end
+	Find    *string   `msgpack:",omitempty"` // the name of a worker binary
+	Fetch   *Fetch    `msgpack:",omitempty"` // to a neighbour
 }
 
 // Setup is the first message that an agent receives.
@@ -139,10 +149,35 @@ type Failure struct {
 type Output struct {
 	Stderr bool
 	Lines  []byte
+	Serial uint64 // rises with each of a node's, which come one at a time
 }
 
 // Fetch asks for a piece of a binary.
 type Fetch struct {
 	Program control.Program
 	Offset  int64
+}
+
+// Moved says that a branch, whose edge to its parent ended, now hangs from node 0.
+type Moved struct{ Child, Size int }
+
+func (m Moved) holds(node int) bool { return m.Child <= node && node < m.Child+m.Size }
+
+// A Loss names a node and what went wrong with it.
+type Loss struct {
+	Node   int
+	Reason string
+}
+
+// Renew asks for a node's lease to go on.
+type Renew struct {
+	Asked    time.Duration // by the node's own clock
+	Suspects []Loss        // to which its link has failed
+}
+
+// Grant answers a Renew, or brings news unasked.
+type Grant struct {
+	Asked   time.Duration // from the Renew, if there was one
+	Refusal string        // why the node must end
+	Lost    []int         // every node that is lost, in the order of the rulings
 }

@@ -110,7 +110,10 @@ func TestACallEndsWithItsEdge(t *testing.T) {
 	v := NewVertex(0, child, nil)
 	var wg sync.WaitGroup
 	defer wg.Wait()
-	wg.Go(func() { _ = v.Serve(child) })
+	wg.Go(func() {
+		_ = v.Serve(child)
+		v.Orphan()
+	})
 	wg.Go(func() {
 		_, _ = parent.Receive()
 		parent.Close()

@@ -1,12 +1,14 @@
 package overlay
 
 import (
+	"cmp"
 	"errors"
+	"math"
 	"sync"
 )
 
-// ErrClosed is the result of a call that the end of the job cut short.
-var ErrClosed = errors.New("the job has ended")
+// ErrClosed is the result of a call that the end of an edge cut short.
+var ErrClosed = errors.New("the job has ended, or a node on the way is lost")
 
 // Split divides members among at most fanout branches of nearly equal size. The
 // first of each branch is a child, and the rest are below it. So the nodes of a
@@ -22,18 +24,22 @@ func Split(members []Member, fanout int) (branches [][]Member) {
 // A Vertex is one process's place in the tree. It is safe for concurrent use.
 type Vertex struct {
 	self    int
-	parent  *Edge // nil at the launcher
 	deliver func(Message)
 
 	mu       sync.Mutex
+	parent   *Edge          // nil at the launcher
 	branches map[int]branch // by the child's index
 	calls    map[uint64]call
 	lastCall uint64
 	ended    map[*Edge]bool
 }
 
+// upward stands for the edge to the parent, whichever that is at the time.
+var upward *Edge
+
 type call struct {
 	edge    *Edge
+	request Message
 	replies chan Message
 }
 
@@ -58,8 +64,27 @@ func (v *Vertex) Attach(child, size int, e *Edge) {
 	v.branches[child] = branch{e, size}
 }
 
-// Serve routes what arrives on an edge, and returns why it ended. Calls over
-// that edge then fail with [ErrClosed].
+// Reparent replaces the edge to the parent. Calls that were on their way over the
+// old one are sent again when the launcher announces the move.
+func (v *Vertex) Reparent(e *Edge) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	v.parent = e
+}
+
+// Orphan says that there will be no other parent, and fails the calls that need one.
+func (v *Vertex) Orphan() { v.failCalls(upward) }
+
+// Flush waits until all that was sent to the parent has been written.
+func (v *Vertex) Flush() {
+	v.mu.Lock()
+	parent := v.parent
+	v.mu.Unlock()
+	parent.Flush()
+}
+
+// Serve routes what arrives on an edge, and returns why it ended. Calls over a
+// child's edge then fail with [ErrClosed].
 func (v *Vertex) Serve(e *Edge) error {
 	defer v.failCalls(e)
 	for {
@@ -80,6 +105,9 @@ func (v *Vertex) Send(to int, m Message) {
 func (v *Vertex) route(m Message) {
 	switch m.To {
 	case Everyone:
+		if m.Moved != nil {
+			v.reroute(*m.Moved)
+		}
 		for _, e := range v.children() {
 			e.Send(m)
 		}
@@ -89,9 +117,30 @@ func (v *Vertex) route(m Message) {
 	case v.self, neighbour:
 		v.arrive(m)
 	default:
-		if e := v.toward(m.To); e != nil {
-			e.Send(m)
+		v.mu.Lock()
+		defer v.mu.Unlock()
+		v.sendOver(v.toward(m.To), m)
+	}
+}
+
+func (v *Vertex) sendOver(e *Edge, m Message) {
+	if e = cmp.Or(e, v.parent); e != nil {
+		e.Send(m)
+	}
+}
+
+func (v *Vertex) reroute(moved Moved) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	switch {
+	case moved.holds(v.self):
+		for _, c := range v.calls {
+			if c.edge == upward {
+				v.sendOver(upward, c.request)
+			}
 		}
+	case v.self != 0:
+		v.branches[moved.Child] = branch{v.toward(0), moved.Size}
 	}
 }
 
@@ -114,50 +163,55 @@ func (v *Vertex) arrive(m Message) {
 func (v *Vertex) children() (edges []*Edge) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
+	seen := map[*Edge]bool{upward: true}
 	for _, b := range v.branches {
-		edges = append(edges, b.edge)
+		if !seen[b.edge] {
+			edges, seen[b.edge] = append(edges, b.edge), true
+		}
 	}
 	return edges
 }
 
+// toward picks the smallest branch that holds a node, since one that has moved lies
+// within the range of the one that it left. The caller holds the mutex.
 func (v *Vertex) toward(node int) *Edge {
-	v.mu.Lock()
-	defer v.mu.Unlock()
 	if b, found := v.branches[node]; found {
 		return b.edge
 	}
+	best := branch{upward, math.MaxInt}
 	for child, b := range v.branches {
-		if child < node && node < child+b.size {
-			return b.edge
+		if (Moved{child, b.size}).holds(node) && b.size < best.size {
+			best = b
 		}
 	}
-	return v.parent
+	return best.edge
 }
 
 // Ask sends a request to the launcher, and waits for the reply.
 func (v *Vertex) Ask(m Message) (Message, error) {
 	m.To = Launcher
-	return v.call(v.parent, m)
+	return v.call(Launcher, m)
 }
 
 // AskToward asks the neighbour that is next on the way to a node.
 func (v *Vertex) AskToward(node int, m Message) (Message, error) {
 	m.To = neighbour
-	return v.call(v.toward(node), m)
+	return v.call(node, m)
 }
 
-func (v *Vertex) call(e *Edge, m Message) (Message, error) {
+func (v *Vertex) call(node int, m Message) (Message, error) {
 	replies := make(chan Message, 1)
 	v.mu.Lock()
-	if e == nil || v.ended[e] {
+	e := v.toward(node)
+	if cmp.Or(e, v.parent) == nil || v.ended[e] {
 		v.mu.Unlock()
 		return Message{}, ErrClosed
 	}
 	v.lastCall++
 	m.From, m.Call = v.self, v.lastCall
-	v.calls[m.Call] = call{e, replies}
+	v.calls[m.Call] = call{e, m, replies}
+	v.sendOver(e, m)
 	v.mu.Unlock()
-	e.Send(m)
 	reply, ok := <-replies
 	switch {
 	case !ok:

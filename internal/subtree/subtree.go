@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"sync"
 
+	"dragonmp.example/internal/membership"
 	"dragonmp.example/internal/overlay"
 )
 
@@ -45,54 +46,87 @@ func (s *Subtree) raise(branch []overlay.Member) {
 		s.fail(fmt.Errorf("cannot start the agent on %s: %w", branch[0].Name, err))
 		return
 	}
-	err = s.serve(child.Edge, overlay.Setup{Job: s.job, Members: branch})
+	err = s.setUp(child.Edge, overlay.Setup{Job: s.job, Members: branch})
 	if errors.Is(err, overlay.ErrSilent) {
 		child.Kill()
-		s.lose(branch[0], err)
+		s.detach(branch[0].Index, err)
 		return
 	}
-	s.lose(branch[0], child.Wait())
+	s.detach(branch[0].Index, child.Wait())
 }
 
 // Adopt takes over an agent that something else started, and that has been
 // answered. It does not wait.
 func (s *Subtree) Adopt(member overlay.Member, e *overlay.Edge) {
+	job := s.job
+	job.Secret = "" // it has proved that it knows, and the link may be in the clear
+	taken := s.take(member.Index, func() error {
+		return s.setUp(e, overlay.Setup{Job: job, Members: []overlay.Member{member}})
+	})
+	if !taken {
+		e.Close()
+	}
+}
+
+// Foster takes over, on node 0, a running branch whose own parent has failed it. It
+// answers with the same request, or with Stop if the job is over.
+func (s *Subtree) Foster(moved overlay.Moved, e *overlay.Edge) {
+	taken := s.take(moved.Child, func() error {
+		e.Send(overlay.Message{Moved: &moved})
+		s.vertex.Attach(moved.Child, moved.Size, e)
+		s.vertex.Send(overlay.Launcher, overlay.Message{Moved: &moved})
+		return s.serve(moved.Child, e)
+	})
+	if !taken {
+		e.Send(overlay.Message{Stop: &struct{}{}})
+		e.Flush()
+		e.Close()
+	}
+}
+
+func (s *Subtree) take(child int, serve func() error) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.stopping.Err() != nil {
-		e.Close()
-		return
+		return false
 	}
-	job := s.job
-	job.Secret = "" // it has proved that it knows, and the link may be in the clear
 	s.children.Go(func() {
-		err := s.serve(e, overlay.Setup{Job: job, Members: []overlay.Member{member}})
+		err := serve()
 		if !errors.Is(err, overlay.ErrSilent) {
 			err = fmt.Errorf("its agent has gone (%w)", err)
 		}
-		s.lose(member, err)
+		s.detach(child, err)
 	})
+	return true
+}
+
+func (s *Subtree) setUp(e *overlay.Edge, setup overlay.Setup) error {
+	child := setup.Members[0].Index
+	e.Send(overlay.Message{From: s.vertex.Self(), To: child, Setup: &setup})
+	s.vertex.Attach(child, len(setup.Members), e)
+	return s.serve(child, e)
 }
 
 // serve returns when the child has closed its edge, which is its last act.
-func (s *Subtree) serve(e *overlay.Edge, setup overlay.Setup) error {
+func (s *Subtree) serve(child int, e *overlay.Edge) error {
 	defer e.Close()
-	child := setup.Members[0].Index
-	s.vertex.Attach(child, len(setup.Members), e)
-	e.Send(overlay.Message{From: s.vertex.Self(), To: child, Setup: &setup})
-	go e.KeepAlive(s.job.NodeTimeout, true)
+	go e.KeepAlive(membership.Terms{Timeout: s.job.NodeTimeout}.Patience(), true)
 	defer context.AfterFunc(s.stopping, func() {
-		e.Send(overlay.Message{From: s.vertex.Self(), To: child, Stop: &struct{}{}})
+		if s.abandoned.Err() == nil { // otherwise the job may go on without this node
+			e.Send(overlay.Message{From: s.vertex.Self(), To: child, Stop: &struct{}{}})
+		}
 	})()
 	defer context.AfterFunc(s.abandoned, e.Close)()
 	return s.vertex.Serve(e)
 }
 
-func (s *Subtree) lose(member overlay.Member, err error) {
+func (s *Subtree) detach(child int, err error) {
 	if errors.Is(err, overlay.ErrSilent) {
-		err = fmt.Errorf("%w for %v", err, s.job.NodeTimeout)
+		err = membership.Terms{Timeout: s.job.NodeTimeout}.Silence()
 	}
-	s.fail(fmt.Errorf("node %d (%s) is lost: %w", member.Index, member.Name, err))
+	if s.stopping.Err() == nil {
+		s.vertex.Send(overlay.Launcher, overlay.Message{Detached: &overlay.Loss{Node: child, Reason: err.Error()}})
+	}
 }
 
 func (s *Subtree) fail(err error) {
@@ -110,6 +144,6 @@ func (s *Subtree) Stop() {
 	s.children.Wait()
 }
 
-// Abandon closes every edge. The agents then end as if this process had died, and
+// Abandon closes every edge. The agents then act as if this process had died, and
 // Stop waits only briefly for them.
 func (s *Subtree) Abandon() { s.abandon() }

@@ -23,7 +23,13 @@ type greeting struct {
 	epoch    uint64
 	received uint64
 	gone     bool // the greeter has given the other node up for lost
+	aside    bool // the connection is not for the link
 }
+
+const (
+	flagGone = 1 << iota
+	flagAside
+)
 
 const greetingSize = 4 + 8 + 8 + 1
 
@@ -33,7 +39,10 @@ func (g greeting) write(w io.Writer) error {
 	binary.LittleEndian.PutUint64(b[4:], g.epoch)
 	binary.LittleEndian.PutUint64(b[12:], g.received)
 	if g.gone {
-		b[20] = 1
+		b[20] |= flagGone
+	}
+	if g.aside {
+		b[20] |= flagAside
 	}
 	_, err := w.Write(b)
 	return err
@@ -46,7 +55,8 @@ func (g *greeting) read(r io.Reader) error {
 		node:     int(binary.LittleEndian.Uint32(b)),
 		epoch:    binary.LittleEndian.Uint64(b[4:]),
 		received: binary.LittleEndian.Uint64(b[12:]),
-		gone:     b[20] != 0,
+		gone:     b[20]&flagGone != 0,
+		aside:    b[20]&flagAside != 0,
 	}
 	return err
 }
@@ -128,6 +138,12 @@ func (m *Mesh) route(c net.Conn) bool {
 	err := within(m.ctx, c, func() error { return peer.read(c) })
 	if err != nil || peer.node == m.cfg.Self || peer.node >= len(m.peers) {
 		return false
+	}
+	if peer.aside {
+		if m.cfg.Aside != nil {
+			go m.cfg.Aside(peer.node, c)
+		}
+		return m.cfg.Aside != nil
 	}
 	l := m.link(peer.node)
 	if l == nil {

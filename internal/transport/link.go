@@ -31,12 +31,15 @@ var (
 type link struct {
 	mesh *Mesh
 	node int
+	ctx  context.Context // ends when the link is dropped or the mesh is closed
+	drop context.CancelFunc
 
 	sender
 	received atomic.Uint64 // frames given to the handler
 
-	offers chan offer
-	over   chan struct{} // closed when the link takes no more offers
+	offers   chan offer
+	over     chan struct{} // closed when the link takes no more offers
+	finished chan struct{} // closed after its last call of the handler
 
 	// The rest belongs to the goroutine in run.
 	current    *session
@@ -51,6 +54,7 @@ type link struct {
 
 // run keeps the link connected until the node is lost or the mesh closes.
 func (l *link) run() {
+	defer close(l.finished)
 	err := l.supervise()
 	l.stopDial()
 	close(l.over)
@@ -65,7 +69,7 @@ func (l *link) run() {
 	for _, done := range dones {
 		done()
 	}
-	if l.mesh.ctx.Err() == nil {
+	if l.ctx.Err() == nil {
 		l.mesh.handler.Lost(l.node, err)
 	}
 }
@@ -74,7 +78,7 @@ func (l *link) supervise() (err error) {
 	m := l.mesh
 	select {
 	case <-m.started:
-	case <-m.ctx.Done():
+	case <-l.ctx.Done():
 		return net.ErrClosed
 	}
 	ticker := time.NewTicker(m.tick())
@@ -105,7 +109,7 @@ func (l *link) supervise() (err error) {
 			l.acknowledge()
 		case <-ticker.C:
 			err = l.tick()
-		case <-m.ctx.Done():
+		case <-l.ctx.Done():
 			err = net.ErrClosed
 		}
 	}
@@ -114,7 +118,7 @@ func (l *link) supervise() (err error) {
 
 func (l *link) startDial(pause time.Duration) {
 	l.stopDial()
-	ctx, cancel := context.WithCancel(l.mesh.ctx)
+	ctx, cancel := context.WithCancel(l.ctx)
 	l.stopDial = cancel
 	own := l.greeting()
 	l.mesh.tasks.Go(func() { l.dialLoop(ctx, own, pause) })

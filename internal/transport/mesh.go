@@ -29,6 +29,8 @@ type Config struct {
 	// Timeout is the silence after which a node is lost. It must be the same on
 	// every node, as it also paces the heartbeats. Zero means 30 seconds.
 	Timeout time.Duration
+	// Aside takes over each connection from another node's [Mesh.DialAside].
+	Aside func(node int, c net.Conn)
 }
 
 // A Handler takes what arrives on a mesh. Calls about one node come one at a
@@ -170,6 +172,15 @@ func (m *Mesh) flushLater(l *link) {
 	m.mustFlush.Store(true)
 }
 
+// Drop ends the link to a node for good, without calling Lost. When it returns, the
+// handler hears no more of that node, and frames sent to it are dropped.
+func (m *Mesh) Drop(node int) {
+	if l := m.link(node); l != nil {
+		l.drop()
+		<-l.finished
+	}
+}
+
 // Close ends every link, without waiting for frames on their way, and without
 // calling Lost. When it returns, the done of every queued frame has been called,
 // and the handler is not called again.
@@ -216,7 +227,8 @@ func (m *Mesh) addLink(node int) *link {
 	}
 	l := links[node].Load()
 	if l == nil {
-		l = &link{mesh: m, node: node, offers: make(chan offer), over: make(chan struct{}), stopDial: func() {}}
+		l = &link{mesh: m, node: node, offers: make(chan offer), over: make(chan struct{}), finished: make(chan struct{}), stopDial: func() {}}
+		l.ctx, l.drop = context.WithCancel(m.ctx)
 		links[node].Store(l)
 		m.tasks.Go(l.run)
 	}

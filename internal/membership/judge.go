@@ -1,0 +1,116 @@
+package membership
+
+import (
+	"context"
+	"errors"
+	"io"
+	"slices"
+	"sync"
+	"time"
+
+	"dragonmp.example/internal/overlay"
+)
+
+const (
+	reviewInterval = 50 * time.Millisecond
+	// A dying process closes its sockets in no fixed order, so its port is tried
+	// more than once.
+	probeTries = 4
+)
+
+// A Judge grants leases and rules on losses. It is safe for concurrent use.
+type Judge struct {
+	ctx context.Context
+
+	mu     sync.Mutex
+	docket *docket
+	edges  []*overlay.Edge // the last on which each node spoke
+}
+
+// NewJudge judges the named nodes until ctx ends. It calls rule, which must not
+// wait, once for each node that is lost.
+func NewJudge(ctx context.Context, terms Terms, names []string, rule func(overlay.Loss)) *Judge {
+	j := &Judge{ctx: ctx, docket: newDocket(terms, names), edges: make([]*overlay.Edge, len(names))}
+	go func() {
+		for wait(ctx, reviewInterval) {
+			for _, loss := range j.review() {
+				rule(loss)
+			}
+		}
+	}()
+	return j
+}
+
+func wait(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-time.After(d):
+	case <-ctx.Done():
+	}
+	return ctx.Err() == nil
+}
+
+func (j *Judge) review() []overlay.Loss {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	expelled, rulings := j.docket.review(time.Now())
+	for node := range j.edges {
+		if len(rulings) > 0 || slices.Contains(expelled, node) {
+			j.tell(node, 0)
+		}
+	}
+	return rulings
+}
+
+func (j *Judge) tell(node int, asked time.Duration) {
+	if e := j.edges[node]; e != nil {
+		e.Send(overlay.Message{Grant: &overlay.Grant{Asked: asked, Refusal: j.docket.nodes[node].reason, Lost: j.docket.lost}})
+	}
+}
+
+// Suspect reports that node 0's own link to a node has failed.
+func (j *Judge) Suspect(node int, err error) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.docket.accuse(0, node, err.Error(), time.Now())
+}
+
+// Serve answers a tenant's renewals, of which m is the first, until their edge ends.
+// Refused says whether the tenant's host answers that its port is closed.
+func (j *Judge) Serve(node int, e *overlay.Edge, m overlay.Message, refused func(context.Context) bool) {
+	defer e.Close()
+	// A tenant gives up an edge that is slow, and a cut may keep that from being heard.
+	stale := time.AfterFunc(j.docket.terms.Patience(), e.Close)
+	defer stale.Stop()
+	var err error
+	for ; err == nil && m.Renew != nil; m, err = e.Receive() {
+		stale.Reset(j.docket.terms.Patience())
+		j.renew(node, e, m.Renew)
+	}
+	// A firewall can refuse, and can reset, but only the agent's own kernel ends its
+	// stream in order. With both signs there is no need to wait out the lease.
+	for try := 0; errors.Is(err, io.EOF) && try < probeTries; try++ {
+		if refused(j.ctx) {
+			j.mu.Lock()
+			j.docket.ended(node, time.Now())
+			j.mu.Unlock()
+			return
+		}
+		if !wait(j.ctx, reviewInterval) {
+			return
+		}
+	}
+}
+
+func (j *Judge) renew(node int, e *overlay.Edge, r *overlay.Renew) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	now := time.Now()
+	j.edges[node] = e
+	j.docket.renew(node, now)
+	for _, s := range r.Suspects {
+		if s.Node >= 0 && s.Node < len(j.edges) && s.Node != node {
+			j.docket.accuse(node, s.Node, s.Reason, now)
+		}
+	}
+	j.tell(node, r.Asked)
+}

@@ -1,0 +1,260 @@
+//go:build dragonmp_steps && linux
+
+package mp_test
+
+import (
+	"context"
+	"errors"
+	"io"
+	"slices"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"dragonmp.example/internal/shm"
+	"dragonmp.example/internal/testenv"
+	"dragonmp.example/mp"
+	"dragonmp.example/worker"
+)
+
+// await is [testenv.Eventually] for a program, which the watchdog ends.
+func await(happened func() bool) {
+	for !happened() {
+		time.Sleep(200 * time.Microsecond)
+	}
+}
+
+func needOneNode(t *testing.T) {
+	t.Helper()
+	if len(must(mp.Nodes(t.Context()))) > 1 {
+		t.Skip("the sweep watches one node")
+	}
+}
+
+// harmed registers a function that is the victim of its process's trap until it returns.
+func harmed[A any](name string, fn func(context.Context, A) error) *worker.Func[A, none] {
+	return worker.Register(name, func(ctx context.Context, arg A) (none, error) {
+		testenv.AimHere()
+		err := fn(ctx, arg)
+		testenv.Spare()
+		return none{}, err
+	})
+}
+
+// eachHarm runs a sweep of kills, and one of pauses.
+func eachHarm(t *testing.T, atLeast int, trial func(*testing.T, *testenv.Fault)) {
+	needOneNode(t)
+	for _, harm := range []testenv.Harm{testenv.Kill, testenv.PauseAll} {
+		t.Run(string(harm), func(t *testing.T) { testenv.Sweep{Harm: harm, AtLeast: atLeast}.Run(t, trial) })
+	}
+}
+
+// requireNoLeak checks shared memory once the test has freed what it makes from now on.
+func requireNoLeak(t *testing.T) {
+	before := testenv.Usage(t)
+	t.Cleanup(func() { testenv.AwaitUsage(t, before) })
+}
+
+// survives waits for a victim, which may have been killed but must not fail.
+func survives(t *testing.T, f *testenv.Fault, p *mp.Process[none]) bool {
+	t.Helper()
+	_, err := p.Wait(testenv.Context(t))
+	require.NoError(t, p.Free())
+	killed := f.End()
+	if killed == 0 {
+		require.NoError(t, err)
+		return true
+	}
+	var exit *mp.ExitError
+	require.ErrorAs(t, err, &exit)
+	require.Equal(t, []int{killed, int(syscall.SIGKILL)}, []int{exit.PID, int(exit.Signal)})
+	return false
+}
+
+// requireOldOrNew checks the value that a victim's update has left.
+func requireOldOrNew(t *testing.T, survived bool, value []byte) {
+	t.Helper()
+	allowed := [][]byte{grow(firstValue)}
+	if !survived {
+		allowed = append(allowed, firstValue)
+	}
+	require.Contains(t, allowed, value)
+}
+
+var firstValue = []byte("first")
+
+// grow makes a value that cannot stay where the old one is.
+func grow(old []byte) []byte { return slices.Repeat(old, 1000) }
+
+var growValue = harmed("growValue", func(ctx context.Context, v *mp.Value[[]byte]) error {
+	_, err := v.Update(ctx, grow)
+	return err
+})
+
+func TestSweepValueUpdate(t *testing.T) {
+	eachHarm(t, 20, func(t *testing.T, f *testenv.Fault) {
+		requireNoLeak(t)
+		v := newValue(t, firstValue)
+		survived := survives(t, f, start(t, growValue, v))
+		value, err := v.Update(testenv.Context(t), slices.Clone)
+		require.NoError(t, err)
+		requireOldOrNew(t, survived, value)
+	})
+}
+
+var growEntry = harmed("growEntry", func(ctx context.Context, d *mp.Dict[int, []byte]) error {
+	_, err := d.Update(ctx, 1, func(old []byte, _ bool) []byte { return grow(old) })
+	return err
+})
+
+func TestSweepDictUpdate(t *testing.T) {
+	eachHarm(t, 20, func(t *testing.T, f *testenv.Fault) {
+		requireNoLeak(t)
+		ctx := testenv.Context(t)
+		d := must(mp.NewDict[int, []byte](ctx, mp.Shards(1)))
+		require.NoError(t, d.Put(ctx, 1, firstValue))
+		survived := survives(t, f, start(t, growEntry, d))
+		value, err := d.Update(ctx, 1, func(old []byte, _ bool) []byte { return old })
+		require.NoError(t, err)
+		requireOldOrNew(t, survived, value)
+		require.Equal(t, 1, must(d.Len(ctx)))
+		require.NoError(t, d.Free())
+	})
+}
+
+type vigil struct {
+	Condition *mp.Condition
+	Locked    *mp.Queue[int]
+}
+
+var keepVigil = worker.Register("keepVigil", func(ctx context.Context, v vigil) (none, error) {
+	if err := errors.Join(v.Condition.Lock(ctx), v.Locked.Put(ctx, 0)); err != nil {
+		return none{}, err
+	}
+	testenv.AimHere()
+	err := v.Condition.Wait(ctx)
+	testenv.Spare()
+	return none{}, errors.Join(err, v.Condition.Unlock())
+})
+
+// The victim is first in line for the only notification. If it dies, the next
+// waiter either gets that, or learns that the lock's holder died.
+func TestSweepConditionWait(t *testing.T) {
+	eachHarm(t, 20, func(t *testing.T, f *testenv.Fault) {
+		requireNoLeak(t)
+		ctx := testenv.Context(t)
+		c := must(mp.NewCondition(ctx))
+		v := vigil{c, newQueue[int](t)}
+		victim := start(t, keepVigil, v)
+		get(t, v.Locked)
+		require.NoError(t, c.Recover(ctx))
+		next := background(func() error { return c.Wait(ctx) })
+		// Having the lock shows that both are waiting.
+		require.NoError(t, c.Recover(ctx))
+		require.NoError(t, errors.Join(c.Notify(1), c.Unlock()))
+		survived := survives(t, f, victim)
+		if survived {
+			require.NoError(t, c.Notify(1))
+		}
+		if err := next(); err != nil {
+			require.ErrorIs(t, err, mp.ErrOwnerDied)
+			require.False(t, survived)
+			require.NoError(t, c.Recover(ctx))
+		}
+		require.NoError(t, errors.Join(c.Unlock(), c.Free()))
+	})
+}
+
+var constructors = map[string]func(context.Context) error{
+	"NewCondition": func(ctx context.Context) error { _, err := mp.NewCondition(ctx); return err },
+	"NewBarrier":   func(ctx context.Context) error { _, err := mp.NewBarrier(ctx, 2); return err },
+	"NewDict":      func(ctx context.Context) error { _, err := mp.NewDict[int, int](ctx, mp.Shards(1)); return err },
+}
+
+var construct = harmed("construct", func(ctx context.Context, name string) error { return constructors[name](ctx) })
+
+func growth(t *testing.T, fn func()) shm.Usage {
+	before := testenv.Usage(t)
+	fn()
+	after := testenv.Usage(t)
+	return shm.Usage{UserBytes: after.UserBytes - before.UserBytes, InfraBytes: after.InfraBytes - before.InfraBytes, Objects: after.Objects - before.Objects}
+}
+
+// An object outlives its maker, so a death can leave all or part of what the
+// constructor makes. It must leave no more, and no memory that is not an object's.
+func TestSweepConstructors(t *testing.T) {
+	for name, constructor := range constructors {
+		t.Run(name, func(t *testing.T) {
+			inOwnJob(t, func(ctx context.Context) {
+				whole := growth(t, func() { require.NoError(t, constructor(ctx)) })
+				eachHarm(t, 20, func(t *testing.T, f *testenv.Fault) {
+					var survived bool
+					left := growth(t, func() { survived = survives(t, f, start(t, construct, name)) })
+					require.LessOrEqual(t, left.Objects, whole.Objects)
+					require.LessOrEqual(t, left.InfraBytes, whole.InfraBytes)
+					if survived {
+						require.Equal(t, whole.Objects, left.Objects)
+					} else if left.Objects == 0 {
+						require.Zero(t, left)
+					}
+				})
+			})
+		})
+	}
+}
+
+var startStubborn = harmed("startStubborn", func(ctx context.Context, ready *mp.Queue[int]) error {
+	_, err := mp.Start(ctx, stubborn, ready)
+	return err
+})
+
+func TestSweepStart(t *testing.T) {
+	eachHarm(t, 20, func(t *testing.T, f *testenv.Fault) {
+		requireNoLeak(t)
+		ready := newQueue[int](t)
+		survives(t, f, start(t, startStubborn, ready))
+		for _, pid := range drain(t, ready) {
+			require.True(t, testenv.Gone(pid), "a child outlived its parent")
+		}
+	})
+}
+
+type relay struct {
+	End   *mp.Conn[int]
+	Queue *mp.Queue[*mp.Conn[int]]
+}
+
+var passEndOn = harmed("passEndOn", func(ctx context.Context, r relay) error { return r.Queue.Put(ctx, r.End) })
+
+// The agent takes seconds to give up a copy that was announced and never sent, so
+// the ends of all trials are awaited together.
+func TestSweepAPutThatCarriesAConn(t *testing.T) {
+	requireNoLeak(t)
+	q := newQueue[*mp.Conn[int]](t)
+	var peers []*mp.Conn[int]
+	eachHarm(t, 10, func(t *testing.T, f *testenv.Fault) {
+		ctx := testenv.Context(t)
+		peer, end, err := mp.Pipe[int](ctx)
+		require.NoError(t, err)
+		peers = append(peers, peer)
+		victim := start(t, passEndOn, relay{end, q})
+		require.NoError(t, end.Close())
+		survived := survives(t, f, victim)
+		arrived := drain(t, q)
+		require.LessOrEqual(t, len(arrived), 1)
+		if survived || len(arrived) == 1 {
+			require.Len(t, arrived, 1)
+			require.NoError(t, arrived[0].Send(ctx, 5))
+			require.Equal(t, 5, must(peer.Recv(ctx)))
+			require.NoError(t, arrived[0].Close())
+		}
+	})
+	ctx := testenv.Context(t)
+	for i, peer := range peers {
+		_, err := peer.Recv(ctx)
+		require.ErrorIs(t, err, io.EOF, "trial %d", i+1)
+		require.NoError(t, peer.Close())
+	}
+}

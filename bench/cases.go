@@ -15,6 +15,7 @@ func benchmarks() []benchmark {
 		{"Apply round trip", ours(100_000, apply(pool.Native)), python(3000, "apply"), 20},
 		{"Apply round trip, PATCHED", ours(100_000, apply(pool.Patched)), python(3000, "apply"), 20},
 		{"Start and wait for a process", ours(100, startAndWait), python(10, "spawn"), 8},
+		{"News of a death", ours(100, newsOfDeath), python(50, "death"), 0},
 		{"Dict put and get", ours(1_000_000, dictPutAndGet), python(4000, "dict"), 50},
 		{"Shared counter, two processes", ours(2_000_000, sharedCounter), python(100_000, "counter"), 3},
 		{"Pipe round trip, 64 bytes", ours(200_000, pipeRoundTrip), python(5000, "pipe_round_trip"), 15},

@@ -8,9 +8,11 @@ from __future__ import annotations
 
 import array
 import multiprocessing
+import signal
 import sys
 from collections.abc import Callable
-from time import perf_counter_ns
+from statistics import median
+from time import perf_counter_ns, sleep
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -121,6 +123,21 @@ def spawn(count: int) -> int:
     return timed(count, start_and_wait)
 
 
+def death(count: int) -> int:
+    """Times join, since a waiter for the dead process's lock would wait for ever."""
+    times = []
+    for _ in range(count):
+        child = fork.Process(target=signal.pause)
+        child.start()
+        sleep(0.005)
+        began = perf_counter_ns()
+        child.kill()
+        child.join()
+        times.append(perf_counter_ns() - began)
+        expect(child.exitcode, -signal.SIGKILL)
+    return int(median(times) * count)
+
+
 def manager_dict(count: int) -> int:
     with fork.Manager() as manager:
         shared = manager.dict()
@@ -176,6 +193,7 @@ CASES: dict[str, Callable[[int], int]] = {
     "map_chunk_1": lambda n: map_trivial(n, 1),
     "apply": apply,
     "spawn": spawn,
+    "death": death,
     "manager_queue": manager_queue,
     "dict": manager_dict,
     "counter": shared_counter,

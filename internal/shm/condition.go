@@ -34,32 +34,34 @@ func delist(n *Node, c *Call, o object) error {
 }
 
 func notifyWaiters(n *Node, c *Call, o object) error {
-	n.callTickets(o, c.A)
+	n.put(o.at(conditionCalled), n.calledAfter(o, c.A))
 	c.announce(o.changed())
 	return nil
 }
 
-// callTickets notifies the count waiters that have waited longest.
-func (n *Node) callTickets(o object, count uint64) {
-	var waiting []uint64
+// calledAfter returns the conditionCalled that notifies the count waiters that have
+// waited longest.
+func (n *Node) calledAfter(o object, count uint64) uint64 {
+	tickets := []uint64{n.get(o.at(conditionCalled))}
 	for e := range n.ledger(o).all() {
-		if ticket := n.get(e.first()); ticket > n.get(o.at(conditionCalled)) {
-			waiting = append(waiting, ticket)
+		if ticket := n.get(e.first()); ticket > tickets[0] {
+			tickets = append(tickets, ticket)
 		}
 	}
-	if count = min(count, uint64(len(waiting))); count > 0 {
-		slices.Sort(waiting)
-		n.put(o.at(conditionCalled), waiting[count-1])
-	}
+	slices.Sort(tickets)
+	return tickets[min(count, uint64(len(tickets)-1))]
 }
 
-// buryWaiter passes on any notification that the dead process never acted on.
-func buryWaiter(n *Node, _ *Call, o object, dead Owner) error {
-	var unused uint64
+// buryWaiter passes on any notification that the dead process never acted on. That
+// and the removal of its ticket are one change, so a burial can be begun again.
+func buryWaiter(n *Node, c *Call, o object, dead Owner) error {
+	j := n.change(c, o)
 	for e := range n.ledger(o).of(dead) {
-		unused += boolWord(n.get(e.first()) <= n.get(o.at(conditionCalled)))
-		n.put(e.owner(), 0)
+		j.set(e.owner(), 0)
+		if n.get(e.first()) <= n.get(o.at(conditionCalled)) {
+			j.set(o.at(conditionCalled), n.calledAfter(o, 1))
+		}
+		j.commit()
 	}
-	n.callTickets(o, unused)
 	return nil
 }

@@ -15,16 +15,20 @@ import (
 func (n *Node) Unlatch(dead Owner) {
 	slot := dead.slot()
 	n.store(slotAt(slot)+slotInterest, 0)
-	for l, j := range map[latch]journal{tableLatch: n.tableJournal(), n.user.latch(): n.user.journal(), n.infra.latch(): n.infra.journal()} {
-		if _, held := n.heldBy(l, slot); held {
-			j.undo()
-			n.release(l, 0)
-		}
-	}
+	n.unlatch(tableLatch, n.tableJournal(), slot)
+	n.unlatch(n.user.latch(), n.user.journal(), slot)
+	n.unlatch(n.infra.latch(), n.infra.journal(), slot)
 	for index := range n.headersUsed() {
 		n.unlatchObject(objectAt(index), slot)
 	}
 	n.wakeEveryone()
+}
+
+func (n *Node) unlatch(l latch, j journal, slot uint64) {
+	if _, held := n.heldBy(l, slot); held {
+		j.undo()
+		n.release(l, 0)
+	}
 }
 
 func (n *Node) headersUsed() uint64 { return min(n.load(tableState+tableUsed), n.headers) }

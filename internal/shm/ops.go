@@ -19,7 +19,8 @@ const (
 
 	// OpPut sends Data, waiting while the channel holds its limit of messages.
 	// A is the limit for a channel that has none. N is the message's number, counted from 1. If M is not 0, the channel is a
-	// Rendezvous and M locates the message for OpWithdraw.
+	// Rendezvous and M locates the message for OpWithdraw; then, if B is 1, Out
+	// names a receipt. C is the message's parcel, if it has one.
 	OpPut
 	// OpPutMany sends small messages, which are Key cut at Ends. It waits until it
 	// can send one, and sets N to how many it sent.
@@ -28,7 +29,8 @@ const (
 	OpPeek
 	// OpLength sets N to the number of messages that can still be taken.
 	OpLength
-	// OpGet takes the oldest message into Out.
+	// OpGet takes the oldest message into Out. M is its parcel, if it has one,
+	// which is now the caller's to free. So it is for OpGetMany and OpWithdraw.
 	OpGet
 	// OpGetMany takes from 1 to A messages into Out and Ends.
 	OpGetMany
@@ -52,12 +54,14 @@ const (
 	OpWriteOff
 
 	// OpJoin makes the caller a party of a barrier, or a holder of a pipe's end A,
-	// and then sets N to the link. B is 1 if a copy of the end has arrived.
+	// and then sets N to the link.
 	OpJoin
-	// OpDispatch says that a copy of end A is being put into object B on node C.
+	// OpDispatch says that the copy of an end that A names is being put into object
+	// B on node C.
 	OpDispatch
-	// OpGiveUpCopies says that B copies of end A will not arrive after all. Like
-	// OpLeave, it sets N to 1 if the pipe should now be freed.
+	// OpGiveUpCopies says that object B on node C no longer carries end A, or, if B
+	// is 0, that copy A has arrived. Like OpLeave, it sets N to 1 if the pipe should
+	// now be freed.
 	OpGiveUpCopies
 	// OpLeave drops the caller's hold on end A.
 	OpLeave

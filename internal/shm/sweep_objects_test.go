@@ -36,13 +36,11 @@ var channelScenarios = []scenario{
 // The survivor holds both ends of a pipe until it leaves one.
 var pipeScenarios = []scenario{
 	{name: "create a pipe", call: Call{A: Spec{Kind: KindPipe}.Word()}, outcomes: []string{""}},
-	{name: "join the last copy", setUp: pipe(dispatchOf(0), leaveOf(0)), call: Call{Op: OpJoin, B: 1},
-		outcomes: []string{"channel[] pipe[limbo:1 channel[]]", "channel[closed] pipe[channel[closed]]"}},
 	{name: "join as the ledger grows", setUp: pipe(dispatchOf(1), dispatchOf(0)), call: Call{Op: OpJoin, A: 1},
 		outcomes: []string{"channel[] pipe[channel[]]"}},
 	{name: "dispatch", setUp: handedOver(0), call: dispatchOf(0),
 		outcomes: []string{"channel[closed] pipe[channel[closed]]", "channel[] pipe[limbo:1 channel[]]"}},
-	{name: "give up copies", setUp: pipe(dispatchOf(0), leaveOf(0)), call: Call{Op: OpGiveUpCopies, B: 1},
+	{name: "give up copies", setUp: pipe(dispatchOf(0), leaveOf(0)), call: Call{Op: OpGiveUpCopies, B: ID{7, 7}.Word(), C: 5},
 		outcomes: []string{"channel[] pipe[limbo:1 channel[]]", "channel[closed] pipe[limbo:1 channel[]]",
 			"channel[closed] pipe[limbo:1 channel[closed]]", "channel[closed] pipe[channel[closed]]"}},
 	{name: "leave the sending end", setUp: handedOver(0), call: leaveOf(0), waiter: Call{Op: OpGet},
@@ -214,7 +212,7 @@ func describePipe(w *world, id ID) string {
 	var facts []string
 	for limbo := range w.agent.Limbos(context.Background()) {
 		require.Equal(w.rig.t, []Carrier{{5, ID{7, 7}}}, limbo.Carriers)
-		facts = append(facts, fmt.Sprint("limbo:", limbo.Copies))
+		facts = append(facts, fmt.Sprint("limbo:", len(limbo.Carriers)))
 	}
 	return bracket("pipe", append(facts, describeChannel(w, id)))
 }

@@ -105,6 +105,7 @@ func (n *Node) Bury(ctx context.Context, dead Owner, finished bool) error {
 			c.Object.Gen, kind, err = n.outlastFree(ctx, o)
 			errs = append(errs, err)
 		}
+		fence() // the header is read after the spec that says it is in use
 		switch {
 		case kind == 0 || kind >= kindCount:
 			continue

@@ -16,7 +16,7 @@ const reattachPause = 50 * time.Millisecond
 // the node moves to node 0 with its whole branch.
 func (n *node) stayAttached(parent *overlay.Edge, watch bool) {
 	for {
-		go parent.KeepAlive(n.terms.Patience(), watch)
+		go parent.KeepAlive(n.terms.EdgePatience(n.self), watch)
 		err := n.vertex.Serve(parent)
 		parent.Close()
 		if parent, watch = n.reattach(), true; parent == nil {

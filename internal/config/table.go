@@ -54,7 +54,7 @@ func table(s *Settings) []variable {
 		{"DRAGON_NET_CONF_CACHE_SALT", "", textValue{&s.NetCacheSalt},
 			"Jobs with the same salt share that cache. Without one, each job has its own and removes it."},
 		{"DRAGONMP_NODE_TIMEOUT", "30", secondsValue{&s.NodeTimeout, 100 * time.Millisecond},
-			"How long a node may be silent or out of reach before it counts as lost."},
+			"How long a node may be silent or out of reach without being lost."},
 	}
 }
 

@@ -20,10 +20,19 @@ type Terms struct{ Timeout time.Duration }
 // beat is the time between renewals.
 func (t Terms) beat() time.Duration { return t.Timeout / 8 }
 
-// Patience is how long a lease, a link or an edge bears silence. It exceeds the
+// Patience is how long a lease or a link bears silence. It exceeds the
 // timeout by the time to notice a cut and to reconnect, so that a cut shorter than
 // the timeout loses nothing.
 func (t Terms) Patience() time.Duration { return t.Timeout + 2*t.beat() }
+
+// EdgePatience is for a node's edge to its parent. Any other node can move, but node
+// 0 must wait for TCP, which after a cut can take as long again to resend.
+func (t Terms) EdgePatience(child overlay.Member) time.Duration {
+	if child.Index == 0 && !child.Local {
+		return 2 * t.Patience()
+	}
+	return t.Patience()
+}
 
 // Silence describes a node that has used up that patience.
 func (t Terms) Silence() error {

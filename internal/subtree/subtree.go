@@ -75,7 +75,7 @@ func (s *Subtree) Foster(moved overlay.Moved, e *overlay.Edge) {
 		e.Send(overlay.Message{Moved: &moved})
 		s.vertex.Attach(moved.Child, moved.Size, e)
 		s.vertex.Send(overlay.Launcher, overlay.Message{Moved: &moved})
-		return s.serve(moved.Child, e)
+		return s.serve(overlay.Member{Index: moved.Child}, e)
 	})
 	if !taken {
 		e.Send(overlay.Message{Stop: &struct{}{}})
@@ -104,16 +104,16 @@ func (s *Subtree) setUp(e *overlay.Edge, setup overlay.Setup) error {
 	child := setup.Members[0].Index
 	e.Send(overlay.Message{From: s.vertex.Self(), To: child, Setup: &setup})
 	s.vertex.Attach(child, len(setup.Members), e)
-	return s.serve(child, e)
+	return s.serve(setup.Members[0], e)
 }
 
 // serve returns when the child has closed its edge, which is its last act.
-func (s *Subtree) serve(child int, e *overlay.Edge) error {
+func (s *Subtree) serve(child overlay.Member, e *overlay.Edge) error {
 	defer e.Close()
-	go e.KeepAlive(membership.Terms{Timeout: s.job.NodeTimeout}.Patience(), true)
+	go e.KeepAlive(membership.Terms{Timeout: s.job.NodeTimeout}.EdgePatience(child), true)
 	defer context.AfterFunc(s.stopping, func() {
 		if s.abandoned.Err() == nil { // otherwise the job may go on without this node
-			e.Send(overlay.Message{From: s.vertex.Self(), To: child, Stop: &struct{}{}})
+			e.Send(overlay.Message{From: s.vertex.Self(), To: child.Index, Stop: &struct{}{}})
 		}
 	})()
 	defer context.AfterFunc(s.abandoned, e.Close)()

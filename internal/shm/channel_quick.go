@@ -7,7 +7,7 @@ package shm
 
 // enterQuickly takes a latch of a plain channel if it is free.
 func (n *Node) enterQuickly(id ID, which uint64) (object, bool) {
-	if !n.valid(id) || n.load(nodeFate) != 0 {
+	if !n.valid(id) || n.doomed() {
 		return 0, false
 	}
 	o, free := objectAt(uint64(id.Index)), uint64(id.Gen)<<32

@@ -56,7 +56,9 @@ func newPipe(ctx context.Context, opts []Option) (first, second session.Handle, 
 	}
 	var back session.Handle
 	if !o.oneWay {
-		if back, err = o.session.Create(ctx, o.blueprint(session.KindInternal, shm.KindChannel)); err != nil {
+		b := o.blueprint(session.KindInternal, shm.KindChannel)
+		b.Spec.Flags |= shm.Bound
+		if back, err = o.session.Create(ctx, b); err != nil {
 			return first, second, err
 		}
 	}

@@ -42,6 +42,10 @@ func formatPipe(n *Node, c *Call, o object) {
 		n.put(e.owner(), uint64(c.owner))
 		n.put(e.first(), end)
 	}
+	// The channel that leads back is Bound to its maker until the pipe exists.
+	if back := IDOf(c.C); n.Exists(back) {
+		c.journal.set(objectAt(uint64(back.Index)).at(objectMaker), 0)
+	}
 }
 
 func join(n *Node, c *Call, o object) error {

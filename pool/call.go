@@ -1,6 +1,7 @@
 package pool
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -20,14 +21,16 @@ type call struct {
 	source source
 	sink   sink
 
-	total         int  // items, or -1
-	toEach        bool // each item is for one worker
+	total         int   // items, or -1
+	ranks         []int // if not nil, the one worker that each item is for
 	stopOnFailure bool
 	prompt        bool   // results must not wait for the rest of their shipment
 	afterSend     func() // if set, runs after the first send
 
 	crew              *crew
+	abort             context.CancelCauseFunc
 	strategy          strategy
+	patience          poolworker.Patience
 	heading           []byte
 	pace              pace
 	open              []*shipment
@@ -110,16 +113,22 @@ func (c *call) run(ctx context.Context) (err error) {
 	}
 	c.heading = poolworker.Heading{Signature: c.def.Signature, Timeout: c.timeout, Name: c.def.Name}.Append(make([]byte, 0, 64))
 	c.pace = c.newPace()
-	if c.crew.results != nil && !c.toEach {
+	if c.crew.results != nil && c.ranks == nil {
 		c.strategy = &patched{call: c}
 	} else {
 		c.strategy = &native{call: c}
 	}
 	defer c.stop()
-	if err = c.drive(ctx); err != nil && ctx.Err() == nil && c.crew.ctx.Err() != nil {
+	var running context.Context
+	running, c.abort = context.WithCancelCause(ctx)
+	defer c.abort(nil)
+	switch err = c.drive(running); {
+	case err == nil || ctx.Err() != nil:
+		return err
+	case c.crew.ctx.Err() != nil:
 		return context.Cause(c.crew.ctx)
 	}
-	return err
+	return cmp.Or(context.Cause(running), err)
 }
 
 func (c *call) drive(ctx context.Context) error {
@@ -181,6 +190,7 @@ func (c *call) supply(ctx context.Context) (starved, done bool, err error) {
 // send sends a shipment. If the memory pool is full it splits the shipment, or
 // has it wait for earlier ones; only an item that does not fit by itself fails.
 func (c *call) send(ctx context.Context, s *shipment) (roomLeft bool, err error) {
+	s.abort = c.abort
 	sent, err := 0, s.err
 	if err == nil {
 		sent, err = c.sendPatiently(ctx, s)
@@ -213,16 +223,16 @@ func (c *call) send(ctx context.Context, s *shipment) (roomLeft bool, err error)
 // sendPatiently has an item that finds the memory pool full, when its own call
 // has nothing in flight, wait for the items of other calls.
 func (c *call) sendPatiently(ctx context.Context, s *shipment) (int, error) {
-	for patience := (poolworker.Patience{}); ; {
+	for {
 		sent, err := c.strategy.send(ctx, s)
-		if err == nil || s.len() > 1 || len(c.open) > 0 || !patience.Wait(c.pool.session, err, s.items.Len()) {
+		if err != nil && (s.len() > 1 || len(c.open) > 0) || !c.patience.Wait(c.pool.session, err, s.items.Len()) {
 			return sent, err
 		}
 		c.crew.unregister(s)
 		c.strategy.forget(s)
 		// Waiting longer for small items would not help: something else fills it.
 		if c.crew.ctx.Err() == nil && c.crew.bytesOutstanding() >= c.pace.memory {
-			patience.Renew()
+			c.patience.Renew()
 		}
 	}
 }
@@ -264,6 +274,9 @@ func (c *call) settle(s *shipment, place int, payload []byte, err error) {
 			return
 		}
 		err = fmt.Errorf("result of %s: %w", c.def.Name, err)
+	}
+	if c.ranks != nil {
+		index = c.ranks[index]
 	}
 	failure := &TaskError{Index: index, Err: err}
 	if c.failure == nil {

@@ -61,6 +61,14 @@ func (c *crew) run() {
 		return
 	}
 	c.starting.Store(int64(len(c.seats)))
+	var chores sync.WaitGroup
+	defer chores.Wait()
+	if c.results != nil {
+		chores.Go(c.results.keepTidy)
+	}
+	if c.pool.remoteWorkers > 0 {
+		chores.Go(c.confirmTickets)
+	}
 	var seats errgroup.Group
 	for _, s := range c.seats {
 		seats.Go(func() error {
@@ -105,10 +113,13 @@ func (c *crew) open() (err error) {
 		spec.Kind, spec.Flags = shm.KindChannel, spec.Flags|shm.Infra|shm.Bound
 		if h, err = s.Create(c.ctx, session.Blueprint{Node: node, Spec: spec}); err == nil {
 			c.channels = append(c.channels, h)
+		} else if s.NodeLost(node) {
+			err = nil // its seats will find that out
 		}
 		return h
 	}
-	if own := int(s.Self.Node()); c.pool.Strategy() == Patched {
+	own := int(s.Self.Node())
+	if c.pool.Strategy() == Patched {
 		c.tasks = channel(own, shm.Spec{Flags: shm.Receipts, Wait: s.Settings.UserWait})
 		c.results = newResultQueue(c, channel(own, shm.Spec{Wait: s.Settings.UserWait}))
 	}
@@ -116,15 +127,16 @@ func (c *crew) open() (err error) {
 	sites := map[int]*site{}
 	for rank, node := range c.pool.nodes {
 		if sites[node] == nil {
-			sites[node] = &site{node: node, tasks: c.tasks}
+			sites[node] = &site{session: s, node: node, tasks: c.tasks}
 			if c.sites = append(c.sites, sites[node]); c.results == nil {
 				sites[node].tasks = channel(node, tickets)
 			}
 		}
-		sites[node].workers++
+		sites[node].seats++
+		sites[node].workers.Add(1)
 		c.seats = append(c.seats, &seat{
 			crew: c, site: sites[node], index: rank,
-			inbox: channel(node, tickets), ready: channel(node, shm.Spec{Wait: s.Settings.InfraWait}),
+			inbox: channel(node, tickets), ready: channel(own, shm.Spec{Wait: s.Settings.InfraWait}),
 		})
 	}
 	return err
@@ -146,7 +158,8 @@ func (c *crew) dismiss() error {
 	}
 	c.layOff()
 	for _, s := range c.seats {
-		if err := session.Do(c.ctx, s.inbox, shm.OpClose); err != nil && !errors.Is(err, shm.ErrClosed) && c.ctx.Err() == nil {
+		err := c.outlast(func() error { return session.Do(c.ctx, s.inbox, shm.OpClose) })
+		if err != nil && !errors.Is(err, shm.ErrClosed) && c.ctx.Err() == nil && !s.site.lost() {
 			c.fail(err)
 		}
 	}
@@ -161,7 +174,7 @@ func (c *crew) dismiss() error {
 func (c *crew) finalizerFailed(err error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if f := c.pool.finalizer; f != nil && c.finalizerErr == nil {
+	if f := c.pool.finalizer; f != nil && f.executable == c.executable && c.finalizerErr == nil {
 		c.finalizerErr = fmt.Errorf("finalizer %s: %w", f.Name, err)
 	}
 }
@@ -182,7 +195,7 @@ func (c *crew) release() {
 func (c *crew) nudge() {
 	var records []session.Handle
 	for _, s := range c.seats {
-		if p := s.process.Load(); p != nil {
+		if p := s.process.Load(); p != nil && !s.site.lost() {
 			records = append(records, p.Record())
 		}
 	}
@@ -207,6 +220,22 @@ func (c *crew) unregister(s *shipment) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	delete(c.shipments, s.id)
+}
+
+// lastShipment returns the number of the newest shipment.
+func (c *crew) lastShipment() uint64 {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.lastID
+}
+
+func (c *crew) labelOf(id uint64) (_ label, outstanding bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if s := c.shipments[id]; s != nil {
+		return s.label, true
+	}
+	return label{}, false
 }
 
 func (c *crew) bytesOutstanding() (total int) {

@@ -28,15 +28,19 @@ type death struct {
 
 // bury reports whether the worker may have died with an item.
 func (c *crew) bury(d *death) (lost bool, err error) {
+	var patience poolworker.Patience
 	for _, s := range c.outstanding() {
 		if s.batch == (session.Handle{}) || s.site.node != d.exit.Node {
 			continue
 		}
-		claimed, err := c.buryInBatch(d, s)
+		err := c.insist(&s, &patience, func() error {
+			claimed, err := c.buryInBatch(d, s)
+			lost = lost || claimed
+			return err
+		})
 		if err != nil && !errors.Is(err, shm.ErrClosed) {
 			return false, err
 		}
-		lost = lost || claimed
 	}
 	if c.results == nil {
 		return lost, nil
@@ -86,9 +90,9 @@ func (c *call) mourn(s *shipment, first int, d *death) {
 	if d.exit.Overran {
 		c.settle(s, running, nil, overran(c.timeout, d.err))
 	}
-	c.retryOrFail(s, running, d.err)
+	c.retryOrFail(s, running, running+1, d.err)
 	for place := first; place < end; place++ {
-		c.retryOrFail(s, place, d.err)
+		c.retryOrFail(s, place, place+1, d.err)
 	}
 }
 
@@ -96,12 +100,20 @@ func overran(timeout time.Duration, err error) error {
 	return fmt.Errorf("ran past its timeout of %v and ignored its context: %w: %w", timeout, context.DeadlineExceeded, err)
 }
 
-func (c *call) retryOrFail(s *shipment, place int, err error) {
-	if s.retried >= c.retries {
-		c.settle(s, place, nil, err)
-	} else if !s.finished[place] {
-		again := s.extract(place, place+1)
-		again.retried++
-		c.backlog = append(c.backlog, again)
+// retryOrFail deals with the unfinished items from first up to end. Neighbours are
+// retried together.
+func (c *call) retryOrFail(s *shipment, first, end int, err error) {
+	for place := first; place < end; place++ {
+		if s.retried >= c.retries {
+			c.settle(s, place, nil, err)
+		} else if !s.finished[place] {
+			next := place + 1
+			for next < end && !s.finished[next] {
+				next++
+			}
+			again := s.extract(place, next)
+			again.retried++
+			c.backlog = append(c.backlog, again)
+		}
 	}
 }

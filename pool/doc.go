@@ -11,6 +11,26 @@
 // ends. If the function has not returned a second later, its worker is killed and
 // replaced.
 //
+// A worker that is paused, by SIGSTOP or a debugger, is not dead. A cancelled call
+// returns without it, and its item's context ends when it resumes. Only a [Timeout],
+// [Pool.Terminate] or the end of the context of [New] kills it.
+//
+// # Lost nodes
+//
+// When a node is lost, the pool goes on with the workers that are left. Every item
+// that was sent to that node and not yet reported fails with [mp.ErrNodeLost], or
+// under [Retries] runs again on another. The lost workers are not replaced, because
+// the other nodes have their share already. A pool with no worker left is
+// terminated, and its calls return [mp.ErrNodeLost].
+//
+// # Shortages
+//
+// If a replacement cannot be started, as for want of descriptors, process slots or
+// memory, the pool tries again every second, and the other workers take its share.
+// A call that no worker is left to run fails with the reason. An item or a result
+// that finds the memory pool full for a second fails with [mp.ErrOutOfMemory].
+// Either way, the pool works again once the shortage ends.
+//
 // # Strategies
 //
 // [Native], the default, keeps batches of items in shared memory, where workers

@@ -27,15 +27,21 @@ func Apply[A, R any](ctx context.Context, p *Pool, fn *worker.Func[A, R], arg A,
 // task in hand, and returns the results by rank. It waits for all, and then returns
 // the first failure as a [*TaskError] whose Index is the worker's rank.
 //
+// The workers of a lost node are left out, which makes the results fewer. If their
+// node is lost during the call, they fail with [mp.ErrNodeLost], whatever [Retries] says.
+//
 // A worker that starts later does not run it: that is what [Initializer] is for.
 func Broadcast[A, R any](ctx context.Context, p *Pool, fn *worker.Func[A, R], arg A, opts ...CallOption) ([]R, error) {
-	var items []A
+	var ranks []int
 	if p != nil {
-		items = slices.Repeat([]A{arg}, p.workers)
+		ranks = p.liveRanks()
 	}
-	m, err := newMapping(p, fn, items, opts)
+	m, err := newMapping(p, fn, slices.Repeat([]A{arg}, len(ranks)), opts)
 	if err == nil {
-		m.call.toEach, m.call.stopOnFailure, m.call.chunk = true, false, 1
+		m.call.ranks, m.call.stopOnFailure, m.call.chunk = ranks, false, 1
+	}
+	if err == nil && len(ranks) == 0 {
+		err = errNoNodeLeft
 	}
 	return admit("Broadcast", m, err, all[R]).wait(ctx)
 }

@@ -38,10 +38,10 @@ func (m *mapping[A, R]) next(p *pace) (*shipment, bool) {
 		return nil, true
 	}
 	s := newShipment(m.sent)
-	if m.call.toEach {
-		s.seat = m.call.crew.seats[m.sent]
+	if m.call.ranks != nil {
+		s.seat = m.call.crew.seats[m.call.ranks[m.sent]]
 	}
-	for m.sent < len(m.items) && (s.len() == 0 || !m.call.toEach && !p.isFull(s.len(), s.items.Len())) {
+	for m.sent < len(m.items) && (s.len() == 0 || m.call.ranks == nil && !p.isFull(s.len(), s.items.Len())) {
 		err := m.fn.Arg().Encode(&s.items, m.items[m.sent])
 		if err != nil && s.len() > 0 {
 			break // it will fail again, alone

@@ -23,22 +23,9 @@ type native struct {
 }
 
 func (n *native) send(ctx context.Context, s *shipment) (int, error) {
-	home := n.pool.session
-	if s.seat != nil {
-		s.site, s.tickets = s.seat.site, s.seat.inbox
-	} else {
-		s.site = leastLoaded(n.crew.sites)
-		s.tickets = s.site.tasks
-	}
-	s.count(s.left)
-	o := home.BeginCreate(session.Blueprint{Node: s.site.node, Spec: shm.Spec{Kind: shm.KindBatch, Flags: shm.Infra | shm.Bound, Wait: home.Settings.UserWait}})
-	s.collect = o
-	o.Key, o.Ends = n.heading, append(o.Ends, s.ends...)
-	o.Carry(s.items.Parts(), s.handles)
-	if err := o.Do(ctx); err != nil {
+	if err := n.makeBatch(ctx, s); err != nil {
 		return 0, err
 	}
-	s.batch, s.chunk = o.Handle(), 1
 	if err := n.crew.register(s); err != nil {
 		return 0, err
 	}
@@ -47,18 +34,47 @@ func (n *native) send(ctx context.Context, s *shipment) (int, error) {
 	}
 	// A supervisor may already have posted a ticket too, so from here on a failure
 	// cannot count as "not sent".
-	if err := s.postTicket(ctx); errors.Is(err, shm.ErrOutOfMemory) {
-		return 0, errors.New(err.Error())
-	} else if err != nil {
-		return 0, err
+	switch err := s.postTicket(ctx); {
+	case err == nil:
+	case s.site.lost(): // as collecting will find
+	case errors.Is(err, shm.ErrOutOfMemory) && !n.pool.session.IsLocal(s.batch): // see confirmTickets
+	default:
+		n.abort(err)
+		return 0, ctx.Err()
 	}
-	o.Again(shm.OpCollect)
+	s.collect.Again(shm.OpCollect)
 	return s.len(), nil
 }
 
-func (l *label) postTicket(ctx context.Context) error {
-	var ticket [16]byte
-	return session.Put(ctx, l.tickets, poolworker.AppendTicket(ticket[:0], l.batch))
+// makeBatch goes on to another node if the one that it chose turns out to be lost.
+// No item has run there, so that costs no retry.
+func (n *native) makeBatch(ctx context.Context, s *shipment) error {
+	home := n.pool.session
+	for {
+		if s.seat != nil {
+			s.site, s.tickets = s.seat.site, s.seat.inbox
+		} else if s.site = leastLoaded(n.crew.sites); s.site != nil {
+			s.tickets = s.site.tasks
+		} else {
+			return errNoNodeLeft
+		}
+		s.count(s.left)
+		o := home.BeginCreate(session.Blueprint{Node: s.site.node, Spec: shm.Spec{Kind: shm.KindBatch, Flags: shm.Infra | shm.Bound, Wait: home.Settings.UserWait}})
+		s.collect = o
+		o.Key, o.Ends = n.heading, append(o.Ends, s.ends...)
+		o.Carry(s.items.Parts(), s.handles)
+		switch err := o.Do(ctx); {
+		case err == nil:
+			s.batch, s.chunk = o.Handle(), 1
+			return nil
+		case !s.site.lost():
+			return err
+		case s.seat != nil:
+			s.err = s.site.errLost()
+			return s.err
+		}
+		n.forget(s)
+	}
 }
 
 func (n *native) receive(ctx context.Context) error {
@@ -94,10 +110,10 @@ func (n *native) receive(ctx context.Context) error {
 	if i < 0 {
 		return ctx.Err()
 	}
-	if err != nil {
-		return err
-	}
 	s := n.open[i]
+	if err != nil {
+		return n.abandonIfLost(s, err)
+	}
 	defer func() {
 		s.collect.Again(shm.OpCollect)
 		s.count(s.left)
@@ -122,6 +138,7 @@ func (n *native) forget(s *shipment) {
 	}
 	if s.collect != nil {
 		s.collect.End()
+		s.collect = nil
 	}
 }
 
@@ -141,11 +158,17 @@ func (c *crew) buryInBatch(d *death, s label) (claimed bool, err error) {
 		if notice == nil {
 			return true, nil
 		}
-		o.Again(shm.OpNext)
-		o.A, o.Data = shm.NextUrgent, [][]byte{notice}
-		if err := o.Do(c.ctx); err != nil {
+		if err := s.report(c.ctx, notice); err != nil {
 			return true, err
 		}
 	}
-	return claimed, s.postTicket(c.ctx)
+	return claimed, s.postTicketSurely(c.ctx)
+}
+
+// report adds to a batch's results, and wakes its call.
+func (l *label) report(ctx context.Context, message []byte) error {
+	o := session.Begin(l.batch, shm.OpNext)
+	defer o.End()
+	o.A, o.Data = shm.NextUrgent, [][]byte{message}
+	return o.Do(ctx)
 }

@@ -78,7 +78,8 @@ func MaxTasksPerWorker(n int) Option {
 
 // Initializer has each worker run fn(arg) before its first task. If that fails,
 // [New] fails. If it keeps failing in a worker's replacements, the pool is
-// terminated, and its calls return the error.
+// terminated, and its calls return the error, unless the cause is a shortage: see
+// the package's description.
 //
 // For state that the initializer makes and tasks use, see [worker.RegisterState].
 func Initializer[A any](fn *worker.Func[A, struct{}], arg A) Option {
@@ -89,7 +90,8 @@ func Initializer[A any](fn *worker.Func[A, struct{}], arg A) Option {
 }
 
 // Finalizer has each worker run fn(arg) before it exits, at [Pool.Close] or by
-// [MaxTasksPerWorker], but not when it is killed. Close returns its first error.
+// [MaxTasksPerWorker], but not when it is killed or its node is lost. Close returns
+// its first error, or [mp.ErrNodeLost] if a loss during Close may have cut it short.
 func Finalizer[A any](fn *worker.Func[A, struct{}], arg A) Option {
 	return Option{func(o *poolOptions) (err error) {
 		o.finalizer, err = newHook("Finalizer", fn, arg)
@@ -155,9 +157,9 @@ func Timeout(d time.Duration) CallOption {
 	}}
 }
 
-// Retries runs an item up to n more times if its worker dies. The default is 0,
-// because a task may have had side effects. An error that the function returns is
-// never retried.
+// Retries runs an item up to n more times if its worker dies or its node is lost.
+// The default is 0, because a task may have had side effects. An error that the
+// function returns is never retried.
 func Retries(n int) CallOption {
 	return CallOption{func(o *callOptions) error {
 		if o.retries = n; n < 0 {

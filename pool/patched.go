@@ -4,7 +4,6 @@ import (
 	"context"
 	"iter"
 	"slices"
-	"sync"
 
 	"dragonmp.example/internal/poolworker"
 	"dragonmp.example/internal/session"
@@ -47,6 +46,7 @@ func (p *patched) send(ctx context.Context, s *shipment) (sent int, err error) {
 		p.parts = s.slice(append(p.parts[:0], p.header), sent, end)
 		o.Carry(p.parts, s.handles)
 		if err := o.Do(ctx); err != nil {
+			p.crew.results.tidy() // in case unwanted results fill the memory pool
 			return sent, err
 		}
 		sent = end
@@ -102,57 +102,9 @@ func (p *patched) close() {
 	if p.token != (session.Handle{}) {
 		_ = session.Free(p.token) // fails only if the node is gone
 	}
-}
-
-// A resultQueue is read by the calls themselves, one at a time.
-type resultQueue struct {
-	crew    *crew
-	channel session.Handle
-	reader  chan struct{} // holds a value while a call is reading
-}
-
-func newResultQueue(c *crew, channel session.Handle) *resultQueue {
-	return &resultQueue{c, channel, make(chan struct{}, 1)}
-}
-
-// forward copies to other calls the reports that are theirs. Those of cancelled
-// calls are dropped.
-func (q *resultQueue) forward(o *session.Op, own *mailbox) {
-	q.crew.mu.Lock()
-	defer q.crew.mu.Unlock()
-	var s *shipment
-	for message := range o.Messages() {
-		if id := poolworker.ReadReport(message).Tag.Shipment(); s == nil || s.id != id {
-			s = q.crew.shipments[id]
-		}
-		if s != nil && s.inbox != own && s.inbox != nil {
-			s.inbox.add(slices.Clone(message))
-		}
+	if len(p.open) > 0 {
+		p.crew.results.tidy()
 	}
-}
-
-type mailbox struct {
-	arrived  chan struct{}
-	mu       sync.Mutex
-	messages [][]byte
-}
-
-func (m *mailbox) add(message []byte) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	m.messages = append(m.messages, message)
-	select {
-	case m.arrived <- struct{}{}:
-	default:
-	}
-}
-
-func (m *mailbox) take() [][]byte {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	messages := m.messages
-	m.messages = nil
-	return messages
 }
 
 // buryInQueue gives notice for the chunk that a dead worker took last, which the
@@ -163,10 +115,11 @@ func (c *crew) buryInQueue(d *death) (taken bool, err error) {
 		return false, err
 	}
 	notice := c.notice(d, tag)
-	if notice == nil {
+	s, found := c.labelOf(tag.Shipment())
+	if notice == nil || !found {
 		return false, nil
 	}
-	return true, session.Put(c.ctx, c.results.channel, notice)
+	return true, c.insist(&s, new(poolworker.Patience), func() error { return session.Put(c.ctx, c.results.channel, notice) })
 }
 
 func (c *crew) takeReceipt(worker shm.Owner) (poolworker.Tag, error) {

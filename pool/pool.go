@@ -125,8 +125,8 @@ func wrap(call string, err error) error {
 // Strategy returns the pool's strategy.
 func (p *Pool) Strategy() Strategy { return *p.strategy }
 
-// Workers returns the number of workers.
-func (p *Pool) Workers() int { return p.workers }
+// Workers returns the number of workers, which falls if a node is lost.
+func (p *Pool) Workers() int { return len(p.liveRanks()) }
 
 // enter admits a call, which must then call p.calls.Done.
 func (p *Pool) enter() error {
@@ -171,7 +171,8 @@ func (p *Pool) crewFor(ctx context.Context, executable string) (*crew, error) {
 
 // Close refuses new calls, waits for those under way, and then stops the workers
 // and waits for them. If the context of [New] ends first, it terminates the pool
-// and returns that context's error. Closing again does nothing.
+// and returns that context's error; nothing else ends its wait for a worker that
+// is paused. Closing again does nothing.
 //
 // An IMap under way is allowed to finish, unless it stands still for a second with
 // nothing running, because of its input or its consumer. Then it ends with

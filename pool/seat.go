@@ -2,12 +2,11 @@ package pool
 
 import (
 	"context"
-	"fmt"
-	"strconv"
+	"errors"
 	"sync/atomic"
+	"syscall"
 	"time"
 
-	"dragonmp.example/internal/codec"
 	"dragonmp.example/internal/control"
 	"dragonmp.example/internal/poolworker"
 	"dragonmp.example/internal/session"
@@ -23,42 +22,50 @@ type seat struct {
 	index        int
 	inbox, ready session.Handle
 	process      atomic.Pointer[session.Process]
+
+	// These belong to its supervisor.
+	worker   shm.Owner // the last to become ready, or 0
+	failures failures
+	vacant   bool
 }
 
 const (
-	// A replacement that fails to start this many times in a row ends the pool.
-	startAttempts = 5
 	// After a failed start, or a death with no item running, the next start waits
 	// this long, and twice as long each time that it happens again at once.
 	firstRestartDelay   = 5 * time.Millisecond
 	longestRestartDelay = time.Second
 )
 
-// supervise returns nil when the crew is dismissed or halted, and an error if the
-// seat cannot be filled.
+// supervise returns nil when the crew is dismissed or halted or can do without the
+// seat, and otherwise the error that ends the crew.
 func (s *seat) supervise() error {
 	c := s.crew
 	var delay time.Duration
-	for filled, failures := false, 0; ; {
-		began := time.Now()
+	for filled := false; ; {
+		began, sent := time.Now(), c.lastShipment()
 		life, err := s.employ(func() {
 			if !filled {
 				c.seatFilled()
 			}
-			filled, failures = true, 0
+			filled = true
+			s.setVacant(false)
 		})
 		switch {
 		case c.ctx.Err() != nil:
 			return nil
+		case (err != nil || life.startErr != nil) && s.site.lost():
+			return s.giveUp(filled, err != nil)
 		case err != nil:
 			return err
 		case c.employed.Err() != nil:
 			return nil
-		case life.startErr != nil:
-			if failures++; !filled {
-				return life.startErr
-			} else if failures == startAttempts {
-				return fmt.Errorf("a worker could not be replaced: %w", life.startErr)
+		case life.startErr == nil:
+			s.failures = failures{}
+		case !filled:
+			return life.startErr
+		default:
+			if err := s.failedToRefill(life, sent); err != nil {
+				return err
 			}
 		}
 		if life.useful || time.Since(began) > longestRestartDelay && life.startErr == nil {
@@ -78,7 +85,8 @@ func (s *seat) supervise() error {
 
 // A life is how one worker's time in a seat went.
 type life struct {
-	startErr error // it never became ready
+	startErr error // it never got to work
+	ownFault bool  // startErr is its initializer's, and no shortage explains it
 	useful   bool  // it retired, or died of an item
 }
 
@@ -89,44 +97,83 @@ func (s *seat) employ(onReady func()) (life, error) {
 	if err != nil {
 		return life{startErr: err}, nil
 	}
-	s.process.Store(p)
+	s.occupy(p)
 	defer func() { _ = p.Free() }()
 	defer context.AfterFunc(c.ctx, func() { _ = c.pool.session.Signal(control.Kill, p.Record()) })()
 
-	// The waits need no context: the kill above ends them.
-	ctx := context.Background()
-	ready, ended := session.Begin(s.ready, shm.OpGet), session.Begin(p.Record(), shm.OpAwaitConclusion)
-	defer ready.End()
-	defer ended.End()
-	var either session.Select
-	either.Set(ready, ended)
 	// Close need not wait for the initializer of a replacement that will get no work.
 	spare := context.AfterFunc(c.employed, func() { _ = c.pool.session.Signal(control.Terminate, p.Record()) })
-	first, err := either.Do(ctx)
+	var wasReady bool
+	err = c.outlast(func() (err error) {
+		wasReady, err = s.awaitReady(p)
+		return err
+	})
 	spare()
 	if err != nil {
 		return life{}, err
 	}
-	if first != 0 { // it may have become ready just before it ended
-		ready.NoWait = true
-	}
-	wasReady := first == 0 || ready.Do(ctx) == nil
 	if wasReady {
 		onReady()
 	}
-	exit, err := session.AwaitExit(ctx, p.Record())
+	var exit control.Exit
+	err = c.outlast(func() (err error) {
+		exit, err = session.AwaitExit(context.Background(), p.Record()) // the kill above ends this wait
+		return err
+	})
 	if err != nil || c.ctx.Err() != nil {
 		return life{}, err
 	}
 	return s.review(p, exit, wasReady)
 }
 
+// occupy lets nudges reach a worker. A replacement may have begun an item already,
+// and missed the nudge that cancels it.
+func (s *seat) occupy(p *session.Process) {
+	s.process.Store(p)
+	if s.crew.isReady.Load() {
+		_ = s.crew.pool.session.Signal(control.Nudge, p.Record()) // fails only if the node is gone
+	}
+}
+
+// awaitReady waits until a worker is ready or has ended.
+func (s *seat) awaitReady(p *session.Process) (bool, error) {
+	ready, ended := session.Begin(s.ready, shm.OpPeek), session.Begin(p.Record(), shm.OpAwaitConclusion)
+	defer ready.End()
+	defer ended.End()
+	var either session.Select
+	either.Set(ready, ended)
+	if _, err := either.Do(context.Background()); err != nil {
+		return false, err
+	}
+	return s.takeReady() // it may have become ready just before it ended
+}
+
+// takeReady reports whether a new worker has said that it is ready. That message
+// is kept on this node, so that a worker is known even if its own is lost.
+func (s *seat) takeReady() (bool, error) {
+	o := session.Begin(s.ready, shm.OpGet)
+	defer o.End()
+	o.NoWait = true
+	err := o.Do(context.Background())
+	if errors.Is(err, shm.ErrWouldBlock) {
+		return false, nil
+	} else if err == nil {
+		s.worker, err = poolworker.ReadyWorker(o.Out)
+	}
+	return err == nil, err
+}
+
 // review deals with the way in which a worker ended.
 func (s *seat) review(p *session.Process, exit control.Exit, wasReady bool) (life, error) {
 	c := s.crew
 	var farewell poolworker.Farewell
-	returned, failure, err := task.Outcome(c.ctx, p.Record(), &exit, func(data []byte) (err error) {
-		farewell, err = poolworker.Func.Result().Decode(data)
+	var returned bool
+	var failure error
+	err := c.outlast(func() (err error) {
+		returned, failure, err = task.Outcome(c.ctx, p.Record(), &exit, func(data []byte) (err error) {
+			farewell, err = poolworker.Func.Result().Decode(data)
+			return err
+		})
 		return err
 	})
 	if !returned {
@@ -136,13 +183,17 @@ func (s *seat) review(p *session.Process, exit control.Exit, wasReady bool) (lif
 	case err != nil:
 		return life{}, err
 	case !wasReady:
-		return life{startErr: failure}, nil
+		crashed := exit.Task == poolworker.Initializing && exit.Signal != syscall.SIGKILL
+		return life{startErr: failure, ownFault: crashed || returned && !isShortage(failure)}, nil
 	case farewell.FinalizerError != nil:
 		c.finalizerFailed(task.DecodeError(farewell.FinalizerError))
 	case failure != nil && exit.Task == poolworker.Finalizing:
 		c.finalizerFailed(failure)
 	case failure != nil:
 		lost, err := c.bury(&death{exit, failure, !returned})
+		if !lost && isShortage(failure) {
+			return life{startErr: failure}, err
+		}
 		return life{useful: lost}, err
 	}
 	if c.results != nil {
@@ -152,51 +203,3 @@ func (s *seat) review(p *session.Process, exit control.Exit, wasReady bool) (lif
 }
 
 func exitError(exit control.Exit) *mp.ExitError { return (*mp.ExitError)(&exit.Death) }
-
-func (s *seat) start() (*session.Process, error) {
-	c, p := s.crew, s.crew.pool
-	seat := poolworker.Seat{MaxTasks: p.maxTasks, Inbox: s.inbox, Ready: s.ready, Tasks: s.site.tasks}
-	if c.results != nil {
-		seat.Results = c.results.channel
-	}
-	var handles []session.Handle
-	hookOf := func(h *hook) *poolworker.Hook {
-		if h == nil || h.executable != c.executable {
-			return nil
-		}
-		handles = append(handles, h.handles...)
-		return &h.Hook
-	}
-	seat.Initializer, seat.Finalizer = hookOf(p.initializer), hookOf(p.finalizer)
-	var arg codec.Buffer
-	if err := poolworker.Func.Arg().Encode(&arg, seat); err != nil {
-		return nil, err
-	}
-	// A start cut short would leave a dying process that no one waits for.
-	return p.session.Start(context.WithoutCancel(c.ctx), session.Launch{
-		Function:   poolworker.FunctionName,
-		Signature:  poolworker.Func.Def().Signature,
-		Executable: c.executable,
-		Argument:   arg.Parts(),
-		Handles:    handles,
-		Name:       "worker-" + strconv.Itoa(s.index),
-		Node:       s.site.node,
-		Rank:       s.index,
-		Size:       p.workers,
-		Defaults:   threadLimits(max(1, p.session.Nodes[s.site.node].CPUs/s.site.workers)),
-		Grace:      session.DefaultGrace,
-	})
-}
-
-// threadLimits keeps each worker from starting a thread for every CPU of its
-// node. If the user has set OMP_NUM_THREADS, the BLAS libraries follow that.
-func threadLimits(share int) []string {
-	names := []string{"GOMAXPROCS", "OMP_NUM_THREADS"}
-	if !session.UserSet("OMP_NUM_THREADS") {
-		names = append(names, "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "BLIS_NUM_THREADS", "VECLIB_MAXIMUM_THREADS", "NUMEXPR_NUM_THREADS")
-	}
-	for i := range names {
-		names[i] += "=" + strconv.Itoa(share)
-	}
-	return names
-}

@@ -1,6 +1,7 @@
 package pool
 
 import (
+	"context"
 	"slices"
 	"sync"
 	"time"
@@ -19,7 +20,6 @@ type shipment struct {
 	handles []session.Handle // those in the items
 	err     error            // its only item failed before it could be sent
 	retried int
-	seat    *seat // the only one that may run it, if that matters
 
 	finished   []bool
 	left       int
@@ -35,12 +35,14 @@ type shipment struct {
 // A label is what supervisors need to know of a shipment.
 type label struct {
 	id      uint64
-	batch   session.Handle // under NATIVE
-	site    *site          // under NATIVE
-	tickets session.Handle // the channel that gets the batch's ticket
-	chunk   int            // how many items a worker takes at once
-	bytes   int            // of its items
-	inbox   *mailbox       // under PATCHED
+	batch   session.Handle          // under NATIVE
+	site    *site                   // under NATIVE
+	tickets session.Handle          // the channel that gets the batch's ticket
+	chunk   int                     // how many items a worker takes at once
+	bytes   int                     // of its items
+	inbox   *mailbox                // under PATCHED
+	seat    *seat                   // the only one that may run it, if that matters
+	abort   context.CancelCauseFunc // ends its call with an error
 }
 
 var idleShipments = sync.Pool{New: func() any { return new(shipment) }}

@@ -12,25 +12,35 @@ import (
 // A site is a crew's workers on one node. Under NATIVE they are fed through that
 // node's own memory.
 type site struct {
+	session *session.Session
 	node    int
-	workers int
+	seats   int
+	workers atomic.Int64 // its seats, less those that are vacant
 	tasks   session.Handle
 	items   atomic.Int64 // sent there by any call, and not yet reported
 }
 
 // spare is how many more items the site could be running, or if negative how many
 // are waiting.
-func (s *site) spare() int { return s.workers - int(s.items.Load()) }
+func (s *site) spare() int { return int(s.workers.Load() - s.items.Load()) }
 
-// leastLoaded returns the site with the fewest items for each of its workers.
-func leastLoaded(sites []*site) *site {
-	best := sites[0]
-	for _, s := range sites[1:] {
-		if s.items.Load()*int64(best.workers) < best.items.Load()*int64(s.workers) {
+// leastLoaded returns the site with the fewest items for each of its workers, or
+// nil if every one is lost.
+func leastLoaded(sites []*site) (best *site) {
+	for _, s := range sites {
+		if s.lost() {
+			continue
+		}
+		if best == nil || best.workers.Load() == 0 || s.items.Load()*best.workers.Load() < best.items.Load()*s.workers.Load() {
 			best = s
 		}
 	}
 	return best
+}
+
+// wouldRelieve reports whether items that wait at another site would do better here.
+func (s *site) wouldRelieve(other *site) bool {
+	return s != nil && (s.spare() > 0 || s.workers.Load() > 0 && other.workers.Load() == 0)
 }
 
 // count brings the site's load up to date with how many items s has left.
@@ -56,12 +66,14 @@ func (n *native) rebalance(ctx context.Context) (again bool, err error) {
 			continue
 		}
 		again = true
-		if time.Since(s.sentAt) < rebalanceInterval || leastLoaded(n.crew.sites).spare() <= 0 {
+		if time.Since(s.sentAt) < rebalanceInterval || !leastLoaded(n.crew.sites).wouldRelieve(s.site) {
 			continue
 		}
 		// Half of the items, as no one knows which are the slow ones.
 		first, end, err := session.Ask(ctx, s.batch, shm.OpReclaim, uint64(min(waiting, (s.left+1)/2)), 0)
-		if err != nil {
+		if err != nil && s.site.lost() {
+			continue // as collecting will find
+		} else if err != nil {
 			return false, err
 		}
 		if first > end || end > uint64(s.len()) {

@@ -84,14 +84,15 @@ func (g *guard) check() {
 		return
 	}
 	g.cancel()
-	call := g.call
-	g.doom = time.AfterFunc(session.DefaultGrace, func() {
+	var doom *time.Timer
+	doom = time.AfterFunc(session.DefaultGrace, func() {
 		g.mu.Lock()
 		defer g.mu.Unlock()
-		if g.call == call {
+		if g.doom == doom {
 			killSelf()
 		}
 	})
+	g.doom = doom
 }
 
 // killSelf does not return, so that the caller's locks keep the worker from

@@ -15,18 +15,37 @@ const (
 
 // Patience paces the attempts to send something while the memory pool is full.
 // What fills it is often other items and results, which are about to be read.
-type Patience struct{ nap, waited time.Duration }
+//
+// One Patience serves a run of sends, so that a memory pool which stays full costs
+// them one second in all, and not one each.
+type Patience struct {
+	nap, waited time.Duration
+	size        int       // of what it waited for last
+	asked       time.Time // last
+}
 
-// Wait reports whether to try again after err, and if so first waits a little.
-// It gives up at once on a size that can never fit, and otherwise after a second.
+// Wait takes an attempt's outcome, reports whether to try again, and if so first
+// waits a little. It gives up at once on a size that can never fit, and otherwise
+// after a second.
 func (p *Patience) Wait(s *session.Session, err error, size int) bool {
-	if !errors.Is(err, shm.ErrOutOfMemory) || int64(size) >= s.Settings.UserPool.Bytes || p.waited >= memoryPatience {
+	if err == nil {
+		p.nap, p.waited = 0, 0
 		return false
 	}
-	p.nap = min(2*p.nap+100*time.Microsecond, longestMemoryNap)
-	p.waited += p.nap
-	time.Sleep(p.nap)
-	return true
+	if !errors.Is(err, shm.ErrOutOfMemory) || int64(size) >= s.Settings.UserPool.Bytes {
+		return false
+	}
+	if size < p.size || time.Since(p.asked) > memoryPatience {
+		p.nap, p.waited = 0, 0
+	}
+	again := p.waited < memoryPatience
+	if again {
+		p.nap = min(2*p.nap+100*time.Microsecond, longestMemoryNap)
+		p.waited, p.size = p.waited+p.nap, size
+		time.Sleep(p.nap)
+	}
+	p.asked = time.Now()
+	return again
 }
 
 // Renew starts the second again, when memory is sure to come free.

@@ -20,7 +20,7 @@ type Seat struct {
 	MaxTasks int // 0 for no limit
 
 	Inbox   session.Handle // work for this worker alone; closing it stops the worker
-	Ready   session.Handle // gets one message when the initializer has run
+	Ready   session.Handle // gets the worker's shm.Owner when the initializer has run
 	Tasks   session.Handle // work for any worker
 	Results session.Handle // for the results of chunks
 
@@ -32,8 +32,17 @@ type Farewell struct {
 	FinalizerError []byte
 }
 
-// Finalizing is the task that a worker announces while its finalizer runs.
-const Finalizing = ^uint64(0)
+// The tasks that a worker announces while its hooks run.
+const (
+	Finalizing = ^uint64(0) - iota
+	Initializing
+)
+
+// ReadyWorker returns the sender of a message to [Seat.Ready].
+func ReadyWorker(message []byte) (shm.Owner, error) {
+	r := reader{data: message}
+	return shm.Owner(r.word()), r.err()
+}
 
 // A Hook is a function that each worker runs once, with its encoded argument.
 type Hook struct {

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"time"
@@ -38,6 +39,7 @@ type worker struct {
 
 	call      session.Handle // the work is wanted while this exists
 	stillWant func() error
+	patience  Patience
 	result    codec.Buffer
 	report    []byte
 	parts     [][]byte
@@ -53,10 +55,11 @@ func serve(ctx context.Context, seat Seat) (Farewell, error) {
 		}
 		return nil
 	}
+	w.session.Node.Announce(shm.Activity{Task: Initializing})
 	if err := seat.Initializer.run(ctx); err != nil {
 		return Farewell{}, fmt.Errorf("initializer %s: %w", seat.Initializer.Name, err)
 	}
-	if err := session.Put(ctx, seat.Ready, nil); err != nil {
+	if err := session.Put(ctx, seat.Ready, binary.LittleEndian.AppendUint64(nil, uint64(w.session.Self))); err != nil {
 		return Farewell{}, err
 	}
 	if err := w.work(ctx); err != nil {
@@ -165,8 +168,8 @@ func (w *worker) carryReport(o *session.Op, status Status, computed time.Duratio
 
 // deliver sends o's report, whose payload has the given size.
 func (w *worker) deliver(o *session.Op, size int) error {
-	for patience := (Patience{}); ; {
-		if err := o.Do(context.Background()); err == nil || !patience.Wait(w.session, err, size) {
+	for {
+		if err := o.Do(context.Background()); !w.patience.Wait(w.session, err, size) {
 			return err
 		}
 		if err := w.stillWant(); err != nil {

@@ -1,0 +1,58 @@
+package pool
+
+import (
+	"context"
+	"strconv"
+
+	"dragonmp.example/internal/codec"
+	"dragonmp.example/internal/poolworker"
+	"dragonmp.example/internal/session"
+)
+
+func (s *seat) start() (*session.Process, error) {
+	c, p := s.crew, s.crew.pool
+	seat := poolworker.Seat{MaxTasks: p.maxTasks, Inbox: s.inbox, Ready: s.ready, Tasks: s.site.tasks}
+	if c.results != nil {
+		seat.Results = c.results.channel
+	}
+	var handles []session.Handle
+	hookOf := func(h *hook) *poolworker.Hook {
+		if h == nil || h.executable != c.executable {
+			return nil
+		}
+		handles = append(handles, h.handles...)
+		return &h.Hook
+	}
+	seat.Initializer, seat.Finalizer = hookOf(p.initializer), hookOf(p.finalizer)
+	var arg codec.Buffer
+	if err := poolworker.Func.Arg().Encode(&arg, seat); err != nil {
+		return nil, err
+	}
+	// A start cut short would leave a dying process that no one waits for.
+	return p.session.Start(context.WithoutCancel(c.ctx), session.Launch{
+		Function:   poolworker.FunctionName,
+		Signature:  poolworker.Func.Def().Signature,
+		Executable: c.executable,
+		Argument:   arg.Parts(),
+		Handles:    handles,
+		Name:       "worker-" + strconv.Itoa(s.index),
+		Node:       s.site.node,
+		Rank:       s.index,
+		Size:       p.workers,
+		Defaults:   threadLimits(max(1, p.session.Nodes[s.site.node].CPUs/s.site.seats)),
+		Grace:      session.DefaultGrace,
+	})
+}
+
+// threadLimits keeps each worker from starting a thread for every CPU of its
+// node. If the user has set OMP_NUM_THREADS, the BLAS libraries follow that.
+func threadLimits(share int) []string {
+	names := []string{"GOMAXPROCS", "OMP_NUM_THREADS"}
+	if !session.UserSet("OMP_NUM_THREADS") {
+		names = append(names, "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "BLIS_NUM_THREADS", "VECLIB_MAXIMUM_THREADS", "NUMEXPR_NUM_THREADS")
+	}
+	for i := range names {
+		names[i] += "=" + strconv.Itoa(share)
+	}
+	return names
+}

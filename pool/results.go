@@ -1,0 +1,112 @@
+package pool
+
+import (
+	"slices"
+	"sync"
+	"time"
+
+	"dragonmp.example/internal/poolworker"
+	"dragonmp.example/internal/session"
+	"dragonmp.example/internal/shm"
+)
+
+// A resultQueue is read by the calls themselves, one at a time.
+type resultQueue struct {
+	crew    *crew
+	channel session.Handle
+	reader  chan struct{} // holds a value while a call is reading
+	untidy  chan struct{} // holds a value when it may have results that no call will read
+}
+
+func newResultQueue(c *crew, channel session.Handle) *resultQueue {
+	return &resultQueue{c, channel, make(chan struct{}, 1), make(chan struct{}, 1)}
+}
+
+// forward copies to other calls the reports that are theirs. Those of cancelled
+// calls are dropped.
+func (q *resultQueue) forward(o *session.Op, own *mailbox) {
+	q.crew.mu.Lock()
+	defer q.crew.mu.Unlock()
+	var s *shipment
+	for message := range o.Messages() {
+		if id := poolworker.ReadReport(message).Tag.Shipment(); s == nil || s.id != id {
+			s = q.crew.shipments[id]
+		}
+		if s != nil && s.inbox != own && s.inbox != nil {
+			s.inbox.add(slices.Clone(message))
+		}
+	}
+}
+
+// tidy has the queue emptied of the results of cancelled calls, which would
+// otherwise keep their memory until some other call reads.
+func (q *resultQueue) tidy() {
+	select {
+	case q.untidy <- struct{}{}:
+	default:
+	}
+}
+
+// keepTidy runs until the crew ends. A worker that was sending as its call was
+// cancelled may take until the end of its grace period, so it looks for that long.
+// Waiting on the queue instead would take the reading away from the calls.
+func (q *resultQueue) keepTidy() {
+	var nap time.Duration
+	var again <-chan time.Time
+	for {
+		select {
+		case <-q.crew.ctx.Done():
+			return
+		case <-q.untidy:
+			nap = time.Millisecond
+		case <-again:
+			nap *= 2
+		}
+		if q.drain(); nap <= 2*session.DefaultGrace {
+			again = time.After(nap)
+		}
+	}
+}
+
+// drain empties the queue, unless a call is reading it.
+func (q *resultQueue) drain() {
+	select {
+	case q.reader <- struct{}{}:
+		defer func() { <-q.reader }()
+	default:
+		return
+	}
+	o := session.Begin(q.channel, shm.OpGetMany)
+	defer o.End()
+	for {
+		if o.A, o.NoWait = poolworker.MaxShipment, true; o.Do(q.crew.ctx) != nil {
+			return
+		}
+		q.forward(o, nil)
+		o.Again(shm.OpGetMany)
+	}
+}
+
+type mailbox struct {
+	arrived  chan struct{}
+	mu       sync.Mutex
+	messages [][]byte
+}
+
+func (m *mailbox) add(message []byte) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.messages = append(m.messages, message)
+	select {
+	case m.arrived <- struct{}{}:
+	default:
+	}
+}
+
+func (m *mailbox) take() [][]byte {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	messages := m.messages
+	m.messages = nil
+	return messages
+}

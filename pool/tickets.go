@@ -1,0 +1,59 @@
+package pool
+
+import (
+	"context"
+	"errors"
+	"math"
+	"time"
+
+	"dragonmp.example/internal/poolworker"
+	"dragonmp.example/internal/session"
+	"dragonmp.example/internal/shm"
+)
+
+// confirmInterval is how long a batch on another node may be outstanding before
+// its ticket is doubted.
+const confirmInterval = 500 * time.Millisecond
+
+// postTicket may return before the ticket has reached another node.
+func (l *label) postTicket(ctx context.Context) error {
+	var ticket [16]byte
+	return session.Put(ctx, l.tickets, poolworker.AppendTicket(ticket[:0], l.batch))
+}
+
+// postTicketSurely returns nil only when the ticket is in its channel.
+func (l *label) postTicketSurely(ctx context.Context) error {
+	o := session.Begin(l.tickets, shm.OpPut)
+	defer o.End()
+	o.A = math.MaxInt32 // a send with a limit of its own never returns early
+	o.Data = [][]byte{poolworker.AppendTicket(nil, l.batch)}
+	return o.Do(ctx)
+}
+
+// confirmTickets runs until the crew ends. A ticket that was sent without waiting is
+// dropped if its node's memory is full, and the news goes to whoever sends next, if
+// anyone does. So each batch on another node that is slow to finish gets one more.
+func (c *crew) confirmTickets() {
+	ticker := time.NewTicker(confirmInterval)
+	defer ticker.Stop()
+	var confirmed, old uint64 // the last shipments that are so
+	for {
+		select {
+		case <-c.ctx.Done():
+			return
+		case <-ticker.C:
+		}
+		newest := c.lastShipment()
+		var patience poolworker.Patience
+		for _, l := range c.outstanding() {
+			if l.id <= confirmed || l.id > old || l.batch == (session.Handle{}) || c.pool.session.IsLocal(l.batch) {
+				continue
+			}
+			err := c.insist(&l, &patience, func() error { return l.postTicketSurely(c.ctx) })
+			if err != nil && !errors.Is(err, shm.ErrClosed) && !l.site.lost() {
+				l.abort(err)
+			}
+		}
+		confirmed, old = old, newest
+	}
+}

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"dragonmp.example/internal/control"
+	"dragonmp.example/internal/session"
 	"dragonmp.example/internal/shm"
 )
 
@@ -16,9 +17,7 @@ var errNoNodeLeft = shm.Detailed(shm.ErrNodeLost, "every node that had one of th
 
 func (s *site) lost() bool { return s.session.NodeLost(s.node) }
 
-func (s *site) errLost() error {
-	return shm.Detailed(shm.ErrNodeLost, fmt.Sprintf("node %d (%s) was lost, with its workers", s.node, s.session.Nodes[s.node].Host))
-}
+func (s *site) errLost() error { return s.session.Reach(session.Handle{Node: uint32(s.node)}) }
 
 func (s *site) errItemLost() error {
 	return fmt.Errorf("%w; Retries lets another node run such an item", s.errLost())

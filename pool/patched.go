@@ -2,7 +2,6 @@ package pool
 
 import (
 	"context"
-	"iter"
 	"slices"
 
 	"dragonmp.example/internal/poolworker"
@@ -62,12 +61,12 @@ func (p *patched) receive(ctx context.Context) error {
 	case <-ctx.Done():
 		return ctx.Err()
 	case <-p.inbox.arrived:
-		return p.readAll(slices.Values(p.inbox.take()))
+		return p.readMail(p.inbox.take())
 	case results.reader <- struct{}{}:
 	}
 	if mail := p.inbox.take(); len(mail) > 0 {
 		<-results.reader
-		return p.readAll(slices.Values(mail))
+		return p.readMail(mail)
 	}
 	o := session.Begin(results.channel, shm.OpGetMany)
 	defer o.End()
@@ -80,18 +79,29 @@ func (p *patched) receive(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return p.readAll(o.Messages())
+	for message := range o.Messages() {
+		if err := p.readIfOurs(message); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
-// readAll reads the reports that are about this call's shipments.
-func (p *patched) readAll(messages iter.Seq[[]byte]) error {
-	for message := range messages {
-		report := poolworker.ReadReport(message)
-		if i := slices.IndexFunc(p.open, func(s *shipment) bool { return s.id == report.Tag.Shipment() }); i >= 0 {
-			if err := p.read(p.open[i], &report); err != nil {
-				return err
-			}
+func (p *patched) readMail(mail []letter) error {
+	defer discard(mail)
+	for _, l := range mail {
+		if err := p.readIfOurs(l.report); err != nil {
+			return err
 		}
+	}
+	return nil
+}
+
+// readIfOurs reads a report if it is about one of this call's shipments.
+func (p *patched) readIfOurs(message []byte) error {
+	report := poolworker.ReadReport(message)
+	if i := slices.IndexFunc(p.open, func(s *shipment) bool { return s.id == report.Tag.Shipment() }); i >= 0 {
+		return p.read(p.open[i], &report)
 	}
 	return nil
 }
@@ -102,6 +112,7 @@ func (p *patched) close() {
 	if p.token != (session.Handle{}) {
 		_ = session.Free(p.token) // fails only if the node is gone
 	}
+	discard(p.inbox.take())
 	if len(p.open) > 0 {
 		p.crew.results.tidy()
 	}

@@ -33,7 +33,7 @@ func (q *resultQueue) forward(o *session.Op, own *mailbox) {
 			s = q.crew.shipments[id]
 		}
 		if s != nil && s.inbox != own && s.inbox != nil {
-			s.inbox.add(slices.Clone(message))
+			s.inbox.add(letter{slices.Clone(message), o.TakeParcel()})
 		}
 	}
 }
@@ -87,26 +87,39 @@ func (q *resultQueue) drain() {
 	}
 }
 
-type mailbox struct {
-	arrived  chan struct{}
-	mu       sync.Mutex
-	messages [][]byte
+// A letter is a report that another call took from the queue.
+type letter struct {
+	report []byte
+	parcel session.Parcel
 }
 
-func (m *mailbox) add(message []byte) {
+type mailbox struct {
+	arrived chan struct{}
+	mu      sync.Mutex
+	letters []letter
+}
+
+func (m *mailbox) add(l letter) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.messages = append(m.messages, message)
+	m.letters = append(m.letters, l)
 	select {
 	case m.arrived <- struct{}{}:
 	default:
 	}
 }
 
-func (m *mailbox) take() [][]byte {
+// take returns the letters, which the caller must [discard].
+func (m *mailbox) take() []letter {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	messages := m.messages
-	m.messages = nil
-	return messages
+	letters := m.letters
+	m.letters = nil
+	return letters
+}
+
+func discard(letters []letter) {
+	for _, l := range letters {
+		l.parcel.Free()
+	}
 }

@@ -35,6 +35,9 @@ type failures struct {
 // error if there are to be no more. It affects only the shipments up to sent, so
 // that a call made after a shortage has ended never hears of it.
 func (s *seat) failedToRefill(l life, sent uint64) error {
+	if err := s.crew.pool.session.Node.Err(); err != nil {
+		return err
+	}
 	if s.failures.since.IsZero() {
 		s.failures.since = time.Now()
 	}

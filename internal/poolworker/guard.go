@@ -4,12 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"sync"
 	"sync/atomic"
-	"syscall"
 	"time"
 
+	"dragonmp.example/internal/killtimer"
 	"dragonmp.example/internal/session"
 	"dragonmp.example/internal/shm"
 	"dragonmp.example/internal/task"
@@ -27,7 +26,7 @@ type guard struct {
 	stopTimed context.CancelFunc
 	tag       Tag
 	timeout   time.Duration
-	deadline  killTimer
+	deadline  killtimer.Timer
 	asked     answer
 
 	nudges atomic.Uint64
@@ -89,17 +88,10 @@ func (g *guard) check() {
 		g.mu.Lock()
 		defer g.mu.Unlock()
 		if g.doom == doom {
-			killSelf()
+			killtimer.KillSelf()
 		}
 	})
 	g.doom = doom
-}
-
-// killSelf does not return, so that the caller's locks keep the worker from
-// starting anything else.
-func killSelf() {
-	_ = syscall.Kill(os.Getpid(), syscall.SIGKILL)
-	select {}
 }
 
 // begin returns the context for an item.
@@ -112,7 +104,7 @@ func (g *guard) begin(tag Tag, timeout time.Duration) context.Context {
 	limit := min(timeout, 100*365*24*time.Hour) + session.DefaultGrace
 	activity.Deadline = shm.Now() + int64(limit)
 	g.session.Node.Announce(activity)
-	g.deadline.arm(limit)
+	g.deadline.Arm(limit)
 	g.tag, g.timeout = tag, timeout
 	g.timed, g.stopTimed = context.WithTimeout(g.ctx, timeout)
 	return g.timed
@@ -123,7 +115,7 @@ func (g *guard) end(err error) error {
 	if g.timed == nil {
 		return err
 	}
-	g.deadline.disarm()
+	g.deadline.Disarm()
 	g.session.Node.Announce(shm.Activity{Task: uint64(g.tag)})
 	deadline, _ := g.timed.Deadline()
 	g.stopTimed()

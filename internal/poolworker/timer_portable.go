@@ -1,5 +1,0 @@
-//go:build !linux || dragonmp_portable
-
-package poolworker
-
-type killTimer = goTimer

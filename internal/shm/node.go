@@ -154,20 +154,6 @@ func (n *Node) File() *os.File { return n.file }
 // Self returns this process's identity.
 func (n *Node) Self() Owner { return n.self }
 
-// Doom makes every call on the node fail from now on, waiting ones included.
-func (n *Node) Doom(f Fate) {
-	n.cas(nodeFate, 0, uint64(f))
-	n.wakeEveryone()
-}
-
-// Err returns the error of a doomed node, or nil.
-func (n *Node) Err() error {
-	if f := n.load(nodeFate); f != 0 {
-		return Fate(f).Err()
-	}
-	return nil
-}
-
 // Usage says how much of a node's shared memory is taken.
 type Usage struct {
 	UserBytes, InfraBytes int64

@@ -30,7 +30,7 @@ type barrierShape struct {
 
 func init() {
 	codec.OnHandle(session.KindBarrier, func(h session.Handle) error {
-		return ignoreClosed(session.Do(context.Background(), h, shm.OpJoin))
+		return ignoreGone(session.Do(context.Background(), h, shm.OpJoin))
 	})
 }
 

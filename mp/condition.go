@@ -174,7 +174,7 @@ func (c *Condition) NotifyAll() error { return c.Notify(math.MaxInt) }
 func (c *Condition) Free() error {
 	var err error
 	if c.h.Part == partOwnLock {
-		err = ignoreClosed(c.withLock("Condition.Free", (*Lock).Free))
+		err = ignoreGone(c.withLock("Condition.Free", (*Lock).Free))
 	}
 	return errors.Join(err, wrap("Condition.Free", session.Free(c.h)))
 }

@@ -18,6 +18,9 @@ import (
 // Keys are compared by their encoding, so K must be made of bools, integers and
 // strings, in arrays and structs if need be, and one key can take at most 4 MiB.
 // Values are copied in and out: changing one that Get returned changes nothing.
+//
+// When a node is lost, so are the keys of its shards. A call on such a key returns
+// [ErrNodeLost], and one on many keys does what it can for the others first.
 type Dict[K comparable, V any] struct {
 	h      codec.Handle // of a cell that lists the shards
 	_      [0]*K
@@ -65,7 +68,11 @@ func newDict[K comparable, V any](ctx context.Context, opts []Option) (*Dict[K, 
 	}
 	shards, err := newShards(ctx, o)
 	if err == nil {
-		list := o.session.BeginCreate(o.blueprint(session.KindDict, shm.KindCell))
+		b := o.blueprint(session.KindDict, shm.KindCell)
+		if !o.placed {
+			b.Node = 0 // every key depends on the list, and the job does not outlive this node
+		}
+		list := o.session.BeginCreate(b)
 		defer list.End()
 		err = shardList.deliver(ctx, list, shards)
 		d.h = list.Handle()
@@ -81,13 +88,15 @@ var shardList payload[[]session.Handle]
 
 // newShards returns those that it has made, even with an error.
 func newShards(ctx context.Context, o *options) (shards []session.Handle, _ error) {
-	nodes := len(o.session.Nodes)
-	if o.placed {
-		nodes = 1
+	b := o.blueprint(session.KindDict, shm.KindShard)
+	nodes := []int{b.Node}
+	for i := 1; i < len(o.session.Nodes) && !o.placed; i++ {
+		if node := (b.Node + i) % len(o.session.Nodes); !o.session.NodeLost(node) {
+			nodes = append(nodes, node)
+		}
 	}
-	for i := range cmp.Or(o.shards, min(shardsPerNode*nodes, maxShards)) {
-		b := o.blueprint(session.KindDict, shm.KindShard)
-		b.Node = (b.Node + i%nodes) % len(o.session.Nodes)
+	for i := range cmp.Or(o.shards, min(shardsPerNode*len(nodes), maxShards)) {
+		b.Node = nodes[i%len(nodes)]
 		shard, err := o.session.Create(ctx, b)
 		if err != nil {
 			return shards, err
@@ -164,7 +173,10 @@ func (d *Dict[K, V]) perform(ctx context.Context, op shm.Op, flags uint64, key K
 	if err == nil {
 		err = o.Do(ctx)
 	}
-	if err == nil && len(o.Out) > 0 {
+	if err != nil {
+		return old, false, nameKey(key, err)
+	}
+	if len(o.Out) > 0 {
 		old, err = d.values.decode(o.Out)
 	}
 	return old, err == nil && o.N != 0, err
@@ -216,7 +228,7 @@ func (d *Dict[K, V]) Pop(ctx context.Context, key K) (V, bool, error) {
 // dies, the key stays as it was.
 func (d *Dict[K, V]) Update(ctx context.Context, key K, fn func(old V, found bool) V) (V, error) {
 	value, err := d.update(ctx, key, func(old V, found bool) (V, error) { return fn(old, found), nil })
-	return value, wrap("Dict.Update", err)
+	return value, wrap("Dict.Update", nameKey(key, err))
 }
 
 // withKey locks a key, and has finish end that with an operation on o.
@@ -270,5 +282,5 @@ func (d *Dict[K, V]) Free() error {
 	if err == nil {
 		err = errors.Join(freeAll(shards), session.Free(d.h))
 	}
-	return wrap("Dict.Free", ignoreClosed(err))
+	return wrap("Dict.Free", ignoreGone(err))
 }

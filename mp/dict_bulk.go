@@ -3,6 +3,7 @@ package mp
 import (
 	"cmp"
 	"context"
+	"errors"
 	"iter"
 	"slices"
 
@@ -11,20 +12,21 @@ import (
 )
 
 // Len returns the number of keys. It counts one shard after another, so it is
-// exact only while no one is writing.
+// exact only while no one is writing. With [ErrNodeLost], it counts the keys in reach.
 func (d *Dict[K, V]) Len(ctx context.Context) (int, error) {
 	shards, err := d.allShards(ctx)
 	total := 0
+	var lost losses
 	for i := 0; i < len(shards) && err == nil; i++ {
 		var n uint64
 		n, _, err = session.Ask(ctx, shards[i], shm.OpCountPairs, 0, 0)
-		total += int(n)
+		total, err = total+int(n), lost.setAside(shards[i], err)
 	}
-	return total, wrap("Dict.Len", err)
+	return total, wrap("Dict.Len", cmp.Or(err, lost.err()))
 }
 
 // sweep repeats an operation that covers part of a shard, over all of every shard,
-// for as long as visit returns true after each.
+// for as long as visit returns true after each. It reports lost shards at its end.
 func (d *Dict[K, V]) sweep(ctx context.Context, op shm.Op, keysOnly uint64, visit func(*session.Op) bool) error {
 	shards, err := d.allShards(ctx)
 	if err != nil {
@@ -32,17 +34,24 @@ func (d *Dict[K, V]) sweep(ctx context.Context, op shm.Op, keysOnly uint64, visi
 	}
 	o := session.Begin(d.h, op)
 	defer o.End()
+	var lost losses
 	for _, shard := range shards {
 		o.Aim(shard)
 		for from, more := uint64(0), true; more; from, more = o.N, o.N != 0 {
 			o.Again(op)
 			o.A, o.B = from, keysOnly
-			if err := o.Do(ctx); err != nil || !visit(o) {
-				return err
+			if err := o.Do(ctx); err != nil {
+				if err = lost.setAside(shard, err); err != nil {
+					return err
+				}
+				break
+			}
+			if !visit(o) {
+				return nil
 			}
 		}
 	}
-	return nil
+	return lost.err()
 }
 
 // Clear removes every key, one after another.
@@ -75,7 +84,8 @@ type Entry[K comparable, V any] struct {
 
 // All yields the entries, in no particular order. The dictionary may change
 // meanwhile: a key that is there throughout is yielded exactly once, and no key is
-// yielded twice. An error is yielded once and ends the sequence.
+// yielded twice. An error is yielded once and ends the sequence; [ErrNodeLost]
+// comes after every entry that is in reach.
 func (d *Dict[K, V]) All(ctx context.Context) iter.Seq2[Entry[K, V], error] {
 	return func(yield func(Entry[K, V], error) bool) {
 		var decodeErr error
@@ -112,11 +122,14 @@ func (d *Dict[K, V]) Keys(ctx context.Context) iter.Seq2[K, error] {
 	}
 }
 
-// Copy returns the entries that All yields, as a map.
+// Copy returns the entries that All yields, as a map. With [ErrNodeLost], the map
+// has those that are in reach.
 func (d *Dict[K, V]) Copy(ctx context.Context) (map[K]V, error) {
 	entries := map[K]V{}
 	for e, err := range d.All(ctx) {
-		if err != nil {
+		if errors.Is(err, shm.ErrPeerLost) {
+			return entries, err
+		} else if err != nil {
 			return nil, err
 		}
 		entries[e.Key] = e.Value
@@ -131,11 +144,18 @@ type scatter struct {
 	op     shm.Op
 	ops    map[int]*session.Op
 	send   func(shard int, o *session.Op) error
+	lost   losses
 }
+
+func newScatter(shards []session.Handle, op shm.Op, send func(shard int, o *session.Op) error) *scatter {
+	return &scatter{shards: shards, op: op, ops: map[int]*session.Op{}, send: send}
+}
+
+func (s *scatter) shardOf(key []byte) int { return shardOf(shm.Hash(key), len(s.shards)) }
 
 // add gives a key, and any further pieces that go with it, to its shard.
 func (s *scatter) add(note func(shard int), key []byte, rest ...[]byte) error {
-	shard := shardOf(shm.Hash(key), len(s.shards))
+	shard := s.shardOf(key)
 	o := s.ops[shard]
 	if o == nil {
 		o = session.Begin(s.shards[shard], s.op)
@@ -157,10 +177,11 @@ func (s *scatter) flush(shard int) error {
 	o := s.ops[shard]
 	defer o.End()
 	delete(s.ops, shard)
-	return s.send(shard, o)
+	return s.lost.setAside(s.shards[shard], s.send(shard, o))
 }
 
-// finish sends what is left, unless there has been an error.
+// finish sends what is left, unless there has been an error, and then reports any
+// lost shards.
 func (s *scatter) finish(err error) error {
 	for shard, o := range s.ops {
 		if err == nil {
@@ -169,19 +190,20 @@ func (s *scatter) finish(err error) error {
 			o.End()
 		}
 	}
-	return err
+	return cmp.Or(err, s.lost.err())
 }
 
 func (d *Dict[K, V]) inserter(ctx context.Context) (*scatter, error) {
 	shards, err := d.allShards(ctx)
-	return &scatter{shards, shm.OpInsertMany, map[int]*session.Op{}, func(_ int, o *session.Op) error {
+	return newScatter(shards, shm.OpInsertMany, func(_ int, o *session.Op) error {
 		_, err := o.DoAll(ctx, 2)
 		return err
-	}}, err
+	}), err
 }
 
 // PutMany sets the values of many keys, at less cost than a Put for each. It is
-// not atomic: after an error, some may have been set.
+// not atomic: after an error, some may have been set. With [ErrNodeLost], all that
+// are in reach have been.
 func (d *Dict[K, V]) PutMany(ctx context.Context, entries map[K]V) error {
 	s, err := d.inserter(ctx)
 	if err != nil {
@@ -200,6 +222,7 @@ func (d *Dict[K, V]) PutMany(ctx context.Context, entries map[K]V) error {
 		case err != nil:
 		case o.Payload.Len() > batchBytes || len(o.Payload.Handles()) > 0:
 			_, _, err = d.perform(ctx, shm.OpInsert, 0, key, &value)
+			err = s.lost.setAside(s.shards[s.shardOf(encoded)], err)
 		default:
 			o.Scratch = o.Payload.AppendTo(o.Scratch)
 			err = s.add(nil, encoded, o.Scratch[len(encoded):])
@@ -212,17 +235,17 @@ func (d *Dict[K, V]) PutMany(ctx context.Context, entries map[K]V) error {
 }
 
 // GetMany returns the values of those keys that are there, at less cost than a Get
-// for each.
+// for each. With [ErrNodeLost], it returns those that are in reach.
 func (d *Dict[K, V]) GetMany(ctx context.Context, keys []K) (map[K]V, error) {
 	shards, err := d.allShards(ctx)
 	if err != nil {
 		return nil, wrap("Dict.GetMany", err)
 	}
 	found, asked := make(map[K]V, len(keys)), map[int][]K{}
-	s := &scatter{shards, shm.OpFindMany, map[int]*session.Op{}, func(shard int, o *session.Op) error {
+	s := newScatter(shards, shm.OpFindMany, func(shard int, o *session.Op) error {
 		defer delete(asked, shard)
 		return d.findAll(ctx, o, asked[shard], found)
-	}}
+	})
 	o := session.Begin(d.h, shm.OpFind) // for its buffers
 	defer o.End()
 	for i := 0; i < len(keys) && err == nil; i++ {
@@ -232,10 +255,10 @@ func (d *Dict[K, V]) GetMany(ctx context.Context, keys []K) (map[K]V, error) {
 			err = s.add(func(shard int) { asked[shard] = append(asked[shard], keys[i]) }, encoded)
 		}
 	}
-	if err := s.finish(err); err != nil {
-		return nil, wrap("Dict.GetMany", err)
+	if err = s.finish(err); err != nil && !errors.Is(err, shm.ErrPeerLost) {
+		found = nil
 	}
-	return found, nil
+	return found, wrap("Dict.GetMany", err)
 }
 
 // findAll repeats o until it has answered for all of its keys.

@@ -12,7 +12,8 @@ import (
 
 // Save writes the dictionary into a folder, which it makes if need be, for
 // [LoadDict] in this job or a later one. What was saved there before is replaced in
-// one step, so a failure or a kill leaves it whole.
+// one step, so a failure or a kill leaves it whole. If any shard is on a node that is
+// lost, that is such a failure, with [ErrNodeLost].
 //
 // It saves what [Dict.All] would yield, so pause the writers for an exact picture.
 // A handle among the values is of no use to a later job.

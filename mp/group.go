@@ -21,13 +21,17 @@ import (
 
 // A Group is a number of processes that run one function and stand or fall
 // together. Each finds its rank in [worker.Self]. The group is looked after by the
-// process that started it. If that one ends first, the group is killed and freed.
+// process that started it. If that one ends first, the group is killed, and Wait
+// returns [ErrOwnerDied].
 type Group[R any] struct {
-	h       codec.Handle // of a cell, which is noted to stop the group and concluded at its end
+	// The handle is of a cell, which is noted to stop the group and concluded at its
+	// end. Its link is a pulse: a cell that exists only while the group is looked after.
+	h       codec.Handle
 	_       [0]*R
 	payload payload[[]R]
 
 	// These are set in the process that started it.
+	pulse   session.Handle
 	ended   chan struct{}
 	outcome outcome[[]R]
 	freed   atomic.Bool
@@ -35,6 +39,7 @@ type Group[R any] struct {
 
 // Restarts lets a group start a failed process again, with the same rank, up to n
 // times over all of its processes. The failure after that stops the group.
+// A process whose node was lost starts again on another, unless an option placed it.
 func Restarts(n int) Option {
 	return Option{"Restarts", forGroup, func(o *options) error {
 		if o.restarts = n; n < 0 {
@@ -44,7 +49,10 @@ func Restarts(n int) Option {
 	}}
 }
 
-var errGroupTerminated = fmt.Errorf("the group was terminated: %w", context.Canceled)
+var (
+	errGroupTerminated = fmt.Errorf("the group was terminated: %w", context.Canceled)
+	errStarterDied     = shm.Detailed(ErrOwnerDied, "the process that started the group has ended, and the group with it")
+)
 
 // StartGroup runs fn(arg) in size new processes. When one fails, by an error or by
 // dying, the others are terminated, unless [Restarts] allows another try. If ctx
@@ -67,13 +75,17 @@ func StartGroup[A, R any](ctx context.Context, size int, fn *worker.Func[A, R], 
 	shareWriters(&o.launch.Output)
 	record := session.Blueprint{Kind: session.KindGroup, Node: int(o.session.Self.Node()), Spec: shm.Spec{Kind: shm.KindCell, Flags: shm.Bound, Wait: o.session.Settings.InfraWait}}
 	g := &Group[R]{ended: make(chan struct{})}
-	if g.h, err = o.session.Create(ctx, record); err != nil {
+	if g.pulse, err = o.session.Create(ctx, record); err != nil {
 		return nil, wrap("StartGroup", err)
+	}
+	record.Link = session.Word(g.pulse)
+	if g.h, err = o.session.Create(ctx, record); err != nil {
+		return nil, wrap("StartGroup", errors.Join(err, session.Free(g.pulse)))
 	}
 	running, stop := follow(ctx)
 	ranks := make([]*rank[R], 0, size)
 	for i := range size {
-		r := &rank[R]{session: o.session, launch: o.placeProcess()}
+		r := &rank[R]{options: o, launch: o.placeProcess()}
 		r.launch.Rank = i
 		if err := r.start(running); err != nil {
 			stop(err)
@@ -119,13 +131,16 @@ func (l *lockedWriter) Write(p []byte) (int, error) {
 }
 
 type rank[R any] struct {
-	session *session.Session
+	options *options
 	launch  session.Launch
 	process *Process[R]
 }
 
 func (r *rank[R]) start(ctx context.Context) (err error) {
-	r.process, err = start[R](ctx, r.session, r.launch)
+	if r.options.session.NodeLost(r.launch.Node) {
+		r.launch.Node = r.options.placeProcess().Node
+	}
+	r.process, err = start[R](ctx, r.options.session, r.launch)
 	return err
 }
 
@@ -193,14 +208,37 @@ func (g *Group[R]) publish() {
 	}
 	_, _ = task.StoreOutcome(g.h, encode) // a waiter finds none, and says so
 	_ = session.Do(context.Background(), g.h, shm.OpConclude)
-	// Until now, being freed at this process's death is what would end others' waits.
-	_ = session.Do(context.Background(), g.h, shm.OpUnbind)
+	_ = session.Free(g.pulse)
 }
 
 func (g *Group[R]) handle() session.Handle { return g.h }
 
-func (g *Group[R]) readiness() (*session.Op, error) {
-	return session.Begin(g.h, shm.OpAwaitConclusion), nil
+func (g *Group[R]) readiness() (*session.Op, error) { return g.watchPulse(context.Background()) }
+
+// watchPulse begins a wait that ends, with ErrClosed, when the group has ended or its
+// starter has.
+func (g *Group[R]) watchPulse(ctx context.Context) (*session.Op, error) {
+	_, link, err := session.Ask(ctx, g.h, shm.OpDescribe, 0, 0)
+	if err != nil {
+		return nil, err
+	}
+	return session.Begin(session.Sibling(g.h, link, session.KindGroup), shm.OpAwaitConclusion), nil
+}
+
+func (g *Group[R]) awaitEnd(ctx context.Context) error {
+	o, err := g.watchPulse(ctx)
+	if err != nil {
+		return err
+	}
+	defer o.End()
+	if err := ignoreClosed(o.Do(ctx)); err != nil {
+		return err
+	}
+	concluded, err := session.Try(g.h, shm.OpAwaitConclusion)
+	if !concluded && err == nil {
+		return errStarterDied
+	}
+	return err
 }
 
 // Wait waits until all of the group's processes have ended. It returns their
@@ -219,7 +257,7 @@ func (g *Group[R]) Wait(ctx context.Context) (results []R, err error) {
 			return nil, wrap("Group.Wait", ctx.Err())
 		}
 	}
-	if err := session.Do(ctx, g.h, shm.OpAwaitConclusion); err != nil {
+	if err := g.awaitEnd(ctx); err != nil {
 		return nil, wrap("Group.Wait", err)
 	}
 	stored, failure, err := task.Outcome(ctx, g.h, nil, func(data []byte) (err error) {
@@ -242,7 +280,7 @@ func (g *Group[R]) Terminate() error {
 // Free releases the outcome of a group that has ended. It is an error if the group
 // is still running. Freeing it again does nothing.
 func (g *Group[R]) Free() error {
-	if isAlive(g.h) {
+	if errors.Is(look(g), shm.ErrWouldBlock) {
 		return errors.New("mp: Group.Free: the group is still running; Wait for it first")
 	}
 	g.freed.Store(true)

@@ -180,8 +180,12 @@ func TestGroupEndsWithItsStarter(t *testing.T) {
 	g, pids := must(mp.OpenWait[*mp.Group[int]](ctx, "groupFound")), s.pids(t, 2)
 	waiter := background(func() error { return errorOf(g.Wait(ctx)) })
 	kill(t, starter)
-	assert.ErrorIs(t, waiter(), mp.ErrClosed)
+	assert.ErrorIs(t, waiter(), mp.ErrOwnerDied)
 	testenv.AwaitGone(t, pids...)
+	assert.ErrorIs(t, errorOf(g.Wait(ctx)), mp.ErrOwnerDied, "a later Wait hears the same")
+	assert.Len(t, must(mp.Wait(ctx, g)), 1)
+	require.NoError(t, g.Free())
+	assert.ErrorIs(t, errorOf(g.Wait(ctx)), mp.ErrClosed)
 }
 
 var groupMakePipe = worker.Register("groupMakePipe", func(ctx context.Context, _ none) (ends [2]*mp.Conn[int], err error) {

@@ -2,6 +2,7 @@ package mp
 
 import (
 	"context"
+	"errors"
 	"sync"
 
 	"dragonmp.example/internal/codec"
@@ -32,6 +33,9 @@ func init() {
 		holds.changing.Lock()
 		defer holds.changing.Unlock()
 		back, _, err := session.Ask(context.Background(), end, shm.OpJoin, uint64(end.Part), 1)
+		if errors.Is(err, shm.ErrPeerLost) {
+			back, err = session.Word(end), nil // any channel on that node gives the right error
+		}
 		if err == nil {
 			holds.add(end, back)
 		}

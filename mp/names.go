@@ -42,7 +42,7 @@ func (p published) exists(ctx context.Context) (bool, error) {
 
 // Publish gives an object a name, by which any process of the job can [Open] it.
 // If the name is taken, the error wraps [fs.ErrExist]. The name of an object that
-// has been freed is free.
+// has been freed, or lost with its node, is free.
 func Publish[H Handle](ctx context.Context, name string, object H) error {
 	return wrap(fmt.Sprintf("Publish %q", name), publish(ctx, name, object))
 }
@@ -72,7 +72,7 @@ func publish[H Handle](ctx context.Context, name string, object H) error {
 	}
 	_, err = table.update(ctx, name, func(old published, found bool) (published, error) {
 		if found {
-			if taken, err := old.exists(ctx); taken || err != nil {
+			if taken, err := old.exists(ctx); taken || ignoreGone(err) != nil {
 				return old, cmp.Or(err, fmt.Errorf("another object has that name: %w", fs.ErrExist))
 			}
 		}
@@ -117,7 +117,8 @@ func checkName(ctx context.Context, table *Dict[string, published], name string,
 //
 //	q, err := mp.Open[*mp.Queue[int]](ctx, "results")
 //
-// If there is none, the error wraps [fs.ErrNotExist].
+// If there is none, the error wraps [fs.ErrNotExist]. If it was on a node that is
+// lost, the error wraps [ErrNodeLost].
 func Open[H Handle](ctx context.Context, name string) (H, error) {
 	object, err := open[H](ctx, name, 0)
 	return object, wrap(fmt.Sprintf("Open %q", name), err)

@@ -9,7 +9,6 @@ import (
 	"strings"
 
 	"dragonmp.example/internal/session"
-	"dragonmp.example/internal/shm"
 )
 
 // A Node is one of the job's machines.
@@ -22,7 +21,7 @@ type Node struct {
 	Lost   bool  // the job goes on without it, and calls on its objects return ErrNodeLost
 }
 
-// Nodes lists the job's nodes, in order of their index.
+// Nodes lists the job's nodes, lost ones included, in order of their index.
 func Nodes(ctx context.Context) ([]Node, error) {
 	o, err := configure(ctx, 0, nil)
 	if err != nil {
@@ -35,10 +34,19 @@ func Nodes(ctx context.Context) ([]Node, error) {
 	return nodes, nil
 }
 
+// ignoreGone is for calls that have nothing left to do when their object is closed,
+// freed or lost with its node.
+func ignoreGone(err error) error {
+	if session.Gone(err) {
+		return nil
+	}
+	return err
+}
+
 // OnNode places an object or a process on the node with the given index.
 //
 // Without such an option, an object is on its maker's node, and processes are spread
-// over the nodes in proportion to their slots.
+// over the nodes that are not lost, in proportion to their slots.
 func OnNode(index int) Option {
 	return Option{"OnNode", forObject | forProcesses, func(o *options) error { return o.place(index) }}
 }
@@ -84,7 +92,9 @@ var processes session.Spread
 // placeProcess returns the launch of a process, on the node that it is to have.
 func (o *options) placeProcess() session.Launch {
 	l := o.launch
-	memory := slices.IndexFunc(l.Handles, func(h session.Handle) bool { return h.Kind == session.KindSharedMemory })
+	memory := slices.IndexFunc(l.Handles, func(h session.Handle) bool {
+		return h.Kind == session.KindSharedMemory && !o.session.NodeLost(int(h.Node))
+	})
 	switch {
 	case o.placed:
 		l.Node = o.node
@@ -105,11 +115,10 @@ func NearKey[K comparable, V any](d *Dict[K, V], key K) Option {
 		if d == nil {
 			return errors.New("the handle is nil")
 		}
-		op := session.Begin(d.h, shm.OpFind)
-		defer op.End()
-		if err := d.aim(context.Background(), op, key, 0); err != nil {
+		shard, err := d.home(context.Background(), key)
+		if err != nil {
 			return err
 		}
-		return o.place(int(op.Handle().Node))
+		return o.place(int(shard.Node))
 	}}
 }

@@ -15,7 +15,8 @@ import (
 //   - an [Event], when it is set;
 //   - a [Process] or [Group], when it has ended.
 //
-// One that is closed or freed is ready too, so that the next call on it reports that.
+// One that is closed, freed or lost with its node is ready too, so that the next call
+// on it reports that.
 type Waitable interface {
 	Handle
 	// readiness begins an operation that succeeds, with no effect, once it is ready.
@@ -48,7 +49,7 @@ func readyNow(objects []Waitable, known int) (ready []Waitable, _ error) {
 			err = look(object)
 		}
 		switch {
-		case ignoreClosed(err) == nil:
+		case ignoreGone(err) == nil:
 			ready = append(ready, object)
 		case !errors.Is(err, shm.ErrWouldBlock):
 			return nil, err
@@ -77,7 +78,7 @@ func awaitAny(ctx context.Context, objects []Waitable) (int, error) {
 	for i, object := range objects {
 		o, err := object.readiness()
 		if err != nil {
-			return i, ignoreClosed(err)
+			return i, ignoreGone(err)
 		}
 		defer o.End()
 		ops.Add(o)
@@ -89,7 +90,7 @@ func awaitAny(ctx context.Context, objects []Waitable) (int, error) {
 	if errors.Is(err, context.Canceled) && ctx.Err() == nil {
 		return -1, nil
 	}
-	return i, ignoreClosed(err)
+	return i, ignoreGone(err)
 }
 
 // Ready lets an object take part in a select. The channel that it returns gives a

@@ -51,10 +51,10 @@ func forget(record Handle) (wasShared bool) {
 	return wasShared
 }
 
-// Share prepares an object for other processes to have its handle: a process's
-// record then lasts until it is freed or the job ends.
+// Share prepares an object for other processes to have its handle: the record of a
+// process or a group then lasts until it is freed or the job ends.
 func Share(ctx context.Context, record Handle) error {
-	if record.Kind != KindProcess {
+	if record.Kind != KindProcess && record.Kind != KindGroup {
 		return nil
 	}
 	record.Part = 0

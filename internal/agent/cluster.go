@@ -17,6 +17,9 @@ import (
 func (a *Agent) OpenGateway(nodes []control.Node) (*shm.Node, shm.ID, error) {
 	// It carries the program's own messages, so it is waited for as they are.
 	id, err := a.create(shm.KindChannel, a.job.Settings.GatewayCapacity, a.job.Settings.UserWait)
+	if err == nil {
+		err = a.node.Widen(id)
+	}
 	a.job.Gateway, a.remote = id, remote.NewClient(a.node, id, nodes...)
 	return a.node, id, err
 }
@@ -78,20 +81,19 @@ func (a *Agent) BuryRemote(dead shm.Owner, finished bool) error {
 }
 
 // buryElsewhere has every node that a dead process dealt with settle its death.
-// Asking the gateway which those are also waits for the requests that it left there.
 func (a *Agent) buryElsewhere(dead shm.Owner, finished bool) error {
 	if a.remote == nil {
 		return nil
 	}
-	var contacts shm.Call
-	if err := a.remote.Copying(a.ctx, remote.Header{Kind: remote.Contacts, Owner: dead}, &contacts); err != nil {
+	nodes, err := a.contacts(dead)
+	if err != nil {
 		return err
 	}
-	errs := make([]error, len(contacts.Ends))
+	errs := make([]error, len(nodes))
 	var all sync.WaitGroup
-	for i, node := range contacts.Ends {
+	for i, node := range nodes {
 		all.Go(func() {
-			err := a.remote.Copying(a.ctx, remote.Header{Kind: remote.Burial, Node: uint32(node), Owner: dead}, &shm.Call{NoWait: finished})
+			err := a.remote.Insist(a.ctx, remote.Header{Kind: remote.Burial, Node: uint32(node), Owner: dead}, &shm.Call{NoWait: finished})
 			// A node that is lost, or has heard that the job is over, has nothing to settle.
 			if !errors.Is(err, context.Canceled) && !errors.Is(err, shm.ErrNodeLost) {
 				errs[i] = err
@@ -100,4 +102,19 @@ func (a *Agent) buryElsewhere(dead shm.Owner, finished bool) error {
 	}
 	all.Wait()
 	return errors.Join(errs...)
+}
+
+// contacts has the gateway forget a dead process, and returns the nodes that it dealt
+// with, or all others if there is no memory for the answer.
+func (a *Agent) contacts(dead shm.Owner) (nodes []int, _ error) {
+	h, c := remote.Header{Kind: remote.Contacts, Owner: dead}, new(shm.Call)
+	if err := a.remote.Copying(a.ctx, h, c); !errors.Is(err, shm.ErrOutOfMemory) {
+		return c.Ends, err
+	}
+	for node := range a.job.Nodes {
+		if node != a.index {
+			nodes = append(nodes, node)
+		}
+	}
+	return nodes, a.remote.Tell(a.ctx, h, new(shm.Call))
 }

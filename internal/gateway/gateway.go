@@ -8,6 +8,7 @@ package gateway
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"sync"
 
@@ -81,7 +82,7 @@ func (g *Gateway) carry(channel shm.ID) {
 	for {
 		c := newCall()
 		c.Op, c.Object, c.A = shm.OpGetMany, channel, 1<<16
-		if err := g.node.Do(context.Background(), c); err != nil {
+		if err := g.take(c); err != nil {
 			g.agent.Fail(fmt.Errorf("the gateway channel: %w", err))
 			return
 		}
@@ -101,6 +102,20 @@ func (g *Gateway) carry(channel shm.ID) {
 		g.links.Flush()
 		g.acks.flushes.Add(1)
 	}
+}
+
+// take performs c on the gateway channel, which it first rewinds if need be, so that
+// withdrawals and burials get through when the runtime's memory pool is full.
+func (g *Gateway) take(c *shm.Call) error {
+	for g.node.NeedsRewind(c.Object) && errors.Is(g.node.Rewind(c.Object), shm.ErrWouldBlock) {
+		// A sender is at work, and may fail for lack of room.
+		ctx, cancel := context.WithTimeout(context.Background(), longestRetry)
+		err := g.node.Do(ctx, c)
+		if cancel(); !errors.Is(err, context.DeadlineExceeded) {
+			return err
+		}
+	}
+	return g.node.Do(context.Background(), c)
 }
 
 // route sends one frame, and calls done when its memory is no longer needed.

@@ -118,28 +118,28 @@ func (g *Gateway) inTurn(h *remote.Header, c *shm.Call) {
 	}(*h)
 }
 
+// longestRetry is the most that passes between attempts which nothing would wake.
+const longestRetry = 10 * time.Millisecond
+
 // deliverSlowly is for a reply that met a busy latch or a full memory pool. It may
-// hold the only copy of a message, so it falls back on the runtime's memory pool.
+// hold the only copy of a message, so it tries both memory pools.
 func (g *Gateway) deliverSlowly(h remote.Header, c *shm.Call) {
 	defer g.release(c)
-	ctx := context.Background()
-	err := g.node.Do(ctx, c)
-	if errors.Is(err, shm.ErrOutOfMemory) && c.Data != nil {
-		var place []byte
-		for err = shm.ErrWouldBlock; errors.Is(err, shm.ErrWouldBlock); time.Sleep(time.Millisecond) {
-			place, err = g.node.Stage(c, len(c.Data[0]), true)
-		}
-		if err == nil {
-			copy(place, c.Data[0])
-			c.Data = nil
-			err = g.node.Do(ctx, c)
+	var frame []byte // nil if it was read into a block
+	if c.Data != nil {
+		frame = c.Data[0]
+	}
+	err := g.node.Do(context.Background(), c)
+	for _, infra := range [...]bool{true, false} {
+		if errors.Is(err, shm.ErrOutOfMemory) && frame != nil {
+			err = g.deliverInBlock(c, frame, infra)
 		}
 	}
 	if errors.Is(err, shm.ErrOutOfMemory) {
-		g.node.Reset(c)
-		failure, body := replyTo(&h, c, fmt.Errorf("%w: %w", remote.ErrReplyLost, err))
-		c.Data = [][]byte{failure.Append(nil), body}
-		err = g.node.Do(ctx, c)
+		if h.Op == 0 && len(frame) != remote.HeaderBytes {
+			h.Op, _ = remote.StatusOf(remote.ErrReplyLost)
+		}
+		err = g.deliverHeader(c, &h)
 	}
 	switch {
 	case errors.Is(err, shm.ErrClosed) && h.Kind == remote.Failure:
@@ -148,5 +148,33 @@ func (g *Gateway) deliverSlowly(h remote.Header, c *shm.Call) {
 		})
 	case err != nil && !errors.Is(err, shm.ErrClosed):
 		g.agent.Fail(fmt.Errorf("delivering a reply: %w", err)) // its caller would wait for ever
+	}
+}
+
+func (g *Gateway) deliverInBlock(c *shm.Call, frame []byte, infra bool) error {
+	g.node.Reset(c)
+	place, err := g.node.Stage(c, len(frame), infra)
+	for errors.Is(err, shm.ErrWouldBlock) {
+		time.Sleep(time.Millisecond)
+		place, err = g.node.Stage(c, len(frame), infra)
+	}
+	if err != nil {
+		return err
+	}
+	copy(place, frame)
+	return g.node.Do(context.Background(), c)
+}
+
+// deliverHeader needs no memory, as a header alone fits in an empty mailbox. It waits
+// for a stream's reader to empty one.
+func (g *Gateway) deliverHeader(c *shm.Call, h *remote.Header) error {
+	g.node.Reset(c)
+	c.Data = [][]byte{h.Append(nil)}
+	for delay := 50 * time.Microsecond; ; delay = min(2*delay, longestRetry) {
+		_ = g.node.Rewind(c.Object) // the send finds out whether that helped
+		if err := g.node.Do(context.Background(), c); !errors.Is(err, shm.ErrOutOfMemory) {
+			return err
+		}
+		time.Sleep(delay)
 	}
 }

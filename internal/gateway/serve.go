@@ -128,7 +128,7 @@ func (g *Gateway) postpone(r *request, inLane bool) {
 	defer g.mu.Unlock()
 	v := g.visitor(r.Owner)
 	r.ctx = context.Background()
-	if r.Kind == remote.Operation {
+	if r.Kind == remote.Operation && r.Mailbox != (shm.ID{}) {
 		r.ctx, r.cancel = context.WithCancel(r.ctx)
 		v.waits[r.Mailbox] = r
 		g.peers[r.from].waits.Add(1)

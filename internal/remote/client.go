@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"time"
 
 	"dragonmp.example/internal/config"
 	"dragonmp.example/internal/control"
@@ -48,7 +49,7 @@ type envelope struct {
 var idleEnvelopes = sync.Pool{New: func() any { return new(envelope) }}
 
 // Tell sends c in a frame with h's Kind, Node, Owner and Mailbox. It waits only
-// for room in the gateway channel.
+// for room in the gateway channel, and a small frame never fails for lack of memory.
 func (cl *Client) Tell(ctx context.Context, h Header, c *shm.Call) error {
 	// This follows the making of h.Mailbox, so either it sees the loss or the gateway
 	// finds the mailbox to close.
@@ -68,9 +69,24 @@ func (cl *Client) Tell(ctx context.Context, h Header, c *shm.Call) error {
 	e.parts = append(append(e.parts[:0], e.head, c.Key), c.Data...)
 	e.put.Op, e.put.Object, e.put.Data = shm.OpPut, cl.gateway, e.parts
 	err := cl.node.Do(ctx, &e.put)
+	// The gateway rewinds its channel, so a small frame always fits in the end.
+	for err != nil && errors.Is(err, shm.ErrOutOfMemory) && isSmall(e.parts) {
+		time.Sleep(roomRetry)
+		err = cl.node.Do(ctx, &e.put)
+	}
 	cl.node.Reset(&e.put)
 	clear(e.parts)
 	return err
+}
+
+const roomRetry = 200 * time.Microsecond
+
+func isSmall(parts [][]byte) bool {
+	size := 0
+	for _, p := range parts {
+		size += len(p)
+	}
+	return size <= shm.SmallMessage
 }
 
 // newMailbox uses the program's memory pool if the runtime's is full.
@@ -209,13 +225,31 @@ func (cl *Client) Copying(ctx context.Context, h Header, c *shm.Call) error {
 	return err
 }
 
+// Insist is Copying for a small request with no results, which others depend on. With
+// no memory for a mailbox, it sends the request and does not wait.
+func (cl *Client) Insist(ctx context.Context, h Header, c *shm.Call) error {
+	var e Exchange
+	defer e.Reset()
+	err := cl.Post(ctx, &e, h, c, config.IdleWait)
+	if errors.Is(err, shm.ErrOutOfMemory) {
+		return cl.Tell(ctx, h, c)
+	} else if err != nil {
+		return err
+	}
+	return e.Await(ctx, c)
+}
+
 // Do performs c on another node for this process, as [shm.Node.Do] would there.
 func (cl *Client) Do(ctx context.Context, e *Exchange, node uint32, c *shm.Call, wait config.WaitMode) error {
 	key := streamKey{node, c.Object}
 	if done, err := cl.beforeOperation(ctx, key, c); done || err != nil {
 		return err
 	}
-	if err := cl.Post(ctx, e, Header{Kind: Operation, Node: node, Owner: cl.node.Self()}, c, wait); err != nil {
+	h := Header{Kind: Operation, Node: node, Owner: cl.node.Self()}
+	if err := cl.Post(ctx, e, h, c, wait); err != nil {
+		if errors.Is(err, shm.ErrOutOfMemory) && (c.Op == shm.OpUnlock || c.Op == shm.OpUnlockKey) {
+			return cl.Tell(ctx, h, c) // others are waiting, so it goes with no reply
+		}
 		return err
 	}
 	err := e.Await(ctx, c)
@@ -237,5 +271,5 @@ func (cl *Client) unlockAfter(node uint32, c *shm.Call) {
 	default:
 		return
 	}
-	_ = cl.Copying(context.Background(), Header{Kind: Operation, Node: node, Owner: cl.node.Self()}, &unlock) // the caller has an error already
+	_ = cl.Insist(context.Background(), Header{Kind: Operation, Node: node, Owner: cl.node.Self()}, &unlock) // the caller has an error already
 }

@@ -10,7 +10,8 @@ import (
 
 // ErrReplyLost says that an operation took effect, but that this node had no room
 // for its result.
-var ErrReplyLost = shm.Detailed(shm.ErrOutOfMemory, "a reply from another node was lost")
+var ErrReplyLost = shm.Detailed(shm.ErrOutOfMemory,
+	"a reply from another node was lost, as neither memory pool here had room for it; raise DRAGON_DEFAULT_SEG_SZ")
 
 // statuses are the errors that keep their identity between nodes. A status is an
 // index here plus 1, or 0 for success. The last stands for any other error.

@@ -160,6 +160,7 @@ func (o *Op) Messages() iter.Seq[[]byte] {
 // Again readies the Op for another operation on the same object. What Out
 // referred to is released.
 func (o *Op) Again(op shm.Op) {
+	o.TakeParcel().Free()
 	if o.session != nil {
 		o.session.Node.Reset(&o.Call)
 	} else {

@@ -133,7 +133,10 @@ func (p *Process[R]) handle() session.Handle { return p.h }
 
 // Wait waits for the process to end, and returns what its function returned, or
 // an [*ExitError] if it did not return. By then its output has been written, its
-// children have ended, and its locks and memory have been released.
+// children have ended, and its locks and memory have been released. If the job's
+// stdout was full or closed, its starter gets the result with an error that says so.
+// If no one is reading the job's output, Wait waits until someone does, or for two
+// seconds if a signal ended the process.
 //
 // If ctx ends first, the process runs on. Wait can be called again, and from
 // other processes.
@@ -170,7 +173,7 @@ func (p *Process[R]) await(ctx context.Context) error {
 		return err
 	}
 	if p.own != nil {
-		o.err = p.own.finish(o.err, writeErr, size)
+		o.err = p.own.finish(o.err, cmp.Or(writeErr, exit.LostOutput.Err()), size)
 	}
 	p.outcome.CompareAndSwap(nil, o)
 	return nil

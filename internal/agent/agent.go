@@ -54,6 +54,7 @@ type Agent struct {
 	nursery  *nursery.Nursery
 	segments segments
 	folder   spareFolder
+	oom      *oomLedger
 	watching sync.WaitGroup // a count of children not yet reported
 
 	mu       sync.Mutex
@@ -85,6 +86,7 @@ func New(o Options) (*Agent, error) {
 		self:     control.Node{Host: cmp.Or(o.Host, name), CPUs: cpus, Memory: memory.Total, Slots: cmp.Or(o.Slots, cpus)},
 		job:      control.Welcome{Job: o.Job, Settings: settings, HasLauncher: o.Programs != nil},
 		programs: o.Programs,
+		oom:      newOOMLedger(host.OOMCounter(kernelFiles)),
 		members:  map[*member]struct{}{},
 		children: map[shm.ID]*child{},
 		tokens:   map[string]*child{},
@@ -149,6 +151,7 @@ func (a *Agent) Serve(nodes []control.Node) {
 }
 
 func (a *Agent) serve() {
+	go reserveThreads()
 	go a.accept()
 	go a.monitor()
 	go a.keepHouse()
@@ -161,7 +164,7 @@ func (a *Agent) accept() {
 			return
 		}
 		if err != nil {
-			time.Sleep(10 * time.Millisecond) // out of descriptors, or another user
+			time.Sleep(10 * time.Millisecond) // another user, or not even a spare descriptor
 			continue
 		}
 		go func() {

@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"dragonmp.example/internal/control"
-	"dragonmp.example/internal/host"
 	"dragonmp.example/internal/nursery"
 	"dragonmp.example/internal/shm"
 )
@@ -18,7 +17,6 @@ type child struct {
 	process   *nursery.Process
 	pid       int
 	output    *output
-	oomKills  int64         // on the node, when it started
 	announced chan struct{} // closed when its start is in its record
 	reported  chan struct{}
 
@@ -32,7 +30,7 @@ type child struct {
 	self        *member  // the one that gave its token
 	members     []*member
 	graceTimer  *time.Timer
-	killed      bool // by request
+	sent        syscall.Signal // the last by request; SIGKILL is never replaced
 	ended       bool
 }
 
@@ -61,12 +59,16 @@ func (a *Agent) watch(c *child) {
 		}
 	}
 	a.mu.Unlock()
+	// A shell gives the death of its command as an exit code.
+	killed := status.Signal() == syscall.SIGKILL || status.ExitStatus() == 128+int(syscall.SIGKILL)
+	outOfMemory := killed && c.sent != syscall.SIGKILL && a.oom.claim()
 	for _, m := range c.members {
 		<-m.buried
 	}
 	<-c.announced
-	c.output.drain()
-	a.report(c, a.explain(c, status, diedAt))
+	c.output.drain(status.Signaled())
+	a.report(c, a.explain(c, status, diedAt, outOfMemory))
+	c.output.finish()
 }
 
 // announce tells the parent that a child has started. It can wait for a latch, so
@@ -79,7 +81,6 @@ func (a *Agent) announce(c *child) {
 	// The argument must outlive the parent of a detached child.
 	_ = a.do(shm.Call{Op: shm.OpUnbind, Object: c.request.Assignment.Argument})
 	_ = a.do(shm.Call{Op: shm.OpNote, Object: c.record(), A: uint64(c.pid), B: uint64(c.owner)})
-	c.oomKills = host.OOMKills()
 }
 
 func (a *Agent) signal(request *control.Signal) {
@@ -92,17 +93,23 @@ func (a *Agent) signal(request *control.Signal) {
 		}
 		switch request.Action {
 		case control.Kill:
-			c.killed = true
-			a.nursery.Kill(c.process)
+			a.raise(c, syscall.SIGKILL)
 		case control.Terminate:
 			a.terminate(c)
 		case control.Nudge:
 			c.tell(control.LifelineNudge)
 		case control.Raise:
-			c.killed = c.killed || request.Number == syscall.SIGKILL
-			a.nursery.Signal(c.process, request.Number, false)
+			a.raise(c, request.Number)
 		}
 	}
+}
+
+// raise is called with a.mu held.
+func (a *Agent) raise(c *child, sig syscall.Signal) {
+	if c.sent != syscall.SIGKILL && !c.ended {
+		c.sent = sig
+	}
+	a.nursery.Signal(c.process, sig, false)
 }
 
 func (a *Agent) terminate(c *child) {

@@ -4,6 +4,8 @@ import (
 	"os"
 	"sync"
 	"syscall"
+
+	"dragonmp.example/internal/host"
 )
 
 // A spareFolder is where processes start on a node that lacks their own.
@@ -39,7 +41,11 @@ func (a *Agent) Folder(dir string) string {
 	if f.path == "" {
 		var err error
 		if f.path, err = os.MkdirTemp("", "dragonmp-"); err != nil {
+			a.Warn("%s lacks the working folder (%v) and cannot make a temporary one (%v), so a process starts in /; set TMPDIR to a folder with room", a.self.Host, missing, err)
 			return "/"
+		}
+		if err := a.removeIfKilled(f.path); err != nil {
+			a.Warn("%s will be left behind if the agent is killed: %v", f.path, host.Advise(err))
 		}
 		a.Warn("%s lacks the working folder (%v), so its processes start in %s, which is removed with the job", a.self.Host, missing, f.path)
 	}

@@ -6,6 +6,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"os/signal"
+	"runtime"
 	"strconv"
 	"sync"
 	"syscall"
@@ -18,6 +19,10 @@ import (
 const (
 	roleAgent = "agent"
 	founderFD = 3
+
+	// aloneCPUs is plenty for an agent that carries no messages, and keeps its
+	// threads few.
+	aloneCPUs = 4
 
 	// exitCritical is the agent's exit code when it has ended the job for lack
 	// of memory.
@@ -85,11 +90,17 @@ func (p *Process) Wait() (critical bool) {
 // never returns. It is called while packages initialize, so that the agent runs
 // none of the program's main.
 func RunIfAsked() {
-	if os.Getenv(control.EnvRole) != roleAgent {
+	var err error
+	switch os.Getenv(control.EnvRole) {
+	case roleAgent:
+		err = run()
+	case roleJanitor:
+		err = runJanitor()
+	default:
 		return
 	}
 	// Not os.Exit, whose hooks belong to the program.
-	switch err := run(); {
+	switch {
 	case errors.Is(err, ErrCritical):
 		syscall.Exit(exitCritical)
 	case errors.Is(err, errFounderGone):
@@ -115,6 +126,7 @@ func prepare(name string, lastKept int) {
 // run serves a job of one node, and returns why it ended.
 func run() error {
 	prepare("dragonmp-agent", founderFD)
+	runtime.GOMAXPROCS(min(runtime.GOMAXPROCS(0), aloneCPUs))
 	if err := unix.SetNonblock(founderFD, true); err != nil {
 		return fmt.Errorf("%s is for dragonmp's own use; unset it: %w", control.EnvRole, err)
 	}
@@ -126,7 +138,7 @@ func run() error {
 	a, err := New(Options{Job: rand.Uint32() | 1, Getenv: os.Getenv, Stdout: os.Stdout, Stderr: os.Stderr})
 	if err != nil {
 		_, _, _ = control.Receive[control.Hello](founder)
-		return control.Send(founder, control.Welcome{Refusal: err.Error()})
+		return control.Send(founder, control.Welcome{Refusal: control.Refuse(err)})
 	}
 	defer a.Close()
 	_ = os.Chdir("/") // so as not to keep the founder's folder busy

@@ -2,12 +2,15 @@ package agent
 
 import (
 	"errors"
+	"fmt"
 	"os"
 	"sync"
+	"syscall"
 
 	"golang.org/x/sys/unix"
 
 	"dragonmp.example/internal/control"
+	"dragonmp.example/internal/nursery"
 	"dragonmp.example/internal/shm"
 )
 
@@ -24,6 +27,8 @@ type member struct {
 	child   *child // the one that it is, or whose process group it is in
 	kill    func() // nil if it is the agent's own child
 	forget  func() // releases what kill needs
+
+	tripwire *nursery.Tripwire // if no child's covers it
 
 	dead     chan struct{}
 	markDead func()
@@ -45,7 +50,7 @@ func (a *Agent) greet(conn *control.Conn, founder bool) (*member, error) {
 		lifeline, err = a.admit(m, hello.Token)
 	}
 	if err != nil {
-		_ = control.Send(conn, control.Welcome{Refusal: err.Error()})
+		_ = control.Send(conn, control.Welcome{Refusal: control.Refuse(err)})
 		return nil, errors.Join(err, conn.Close())
 	}
 	welcome, files := a.job, []*os.File{a.node.File()}
@@ -55,7 +60,10 @@ func (a *Agent) greet(conn *control.Conn, founder bool) (*member, error) {
 		<-m.child.announced
 		welcome.Assignment, files = m.child.request.Assignment, append(files, lifeline)
 	}
-	_ = control.Send(conn, welcome, files...) // if it has died, attend finds out
+	// Descriptors in flight have a limit of their own. If it has died, attend finds out.
+	if err := control.Send(conn, welcome, files...); err != nil {
+		_ = control.Send(conn, control.Welcome{Refusal: control.Refuse(fmt.Errorf("sending the node's shared memory: %w", err))})
+	}
 	return m, nil
 }
 
@@ -66,18 +74,21 @@ func (a *Agent) admit(m *member, token string) (lifeline *os.File, err error) {
 	if a.ctx.Err() != nil {
 		return nil, errJobEnded
 	}
+	if token == "" {
+		m.child = a.childWithGroupOf(m.pid)
+	} else if m.child = a.tokens[token]; m.child == nil {
+		return nil, errors.New("the process that was started for this function has already attached or ended")
+	}
+	if err := a.tie(m); err != nil {
+		return nil, fmt.Errorf("the node's agent cannot take another process: %w", err)
+	}
 	if token != "" {
-		if m.child = a.tokens[token]; m.child == nil {
-			return nil, errors.New("the process that was started for this function has already attached or ended")
-		}
 		delete(a.tokens, token)
 		m.owner, lifeline, m.child.lifelineEnd = m.child.owner, m.child.lifelineEnd, nil
 		m.child.self = m
-	} else {
-		if m.owner, err = a.node.Admit(); err != nil {
-			return nil, err
-		}
-		m.child = a.childWithGroupOf(m.pid)
+	} else if m.owner, err = a.node.Admit(); err != nil {
+		m.tripwire.Remove()
+		return nil, err
 	}
 	if m.child != nil {
 		m.child.members = append(m.child.members, m)
@@ -87,6 +98,19 @@ func (a *Agent) admit(m *member, token string) (lifeline *os.File, err error) {
 	}
 	a.members[m] = struct{}{}
 	return lifeline, nil
+}
+
+// tie makes a member die with the agent even if it is outside every child's group.
+// Other nodes take the agent's death for that of all its processes. In a job with no
+// launcher, the first process and its guests live on to get an error.
+func (a *Agent) tie(m *member) (err error) {
+	if m.child == nil && !a.job.HasLauncher || m.child != nil && m.child.pid == m.pid {
+		return nil
+	}
+	if m.tripwire, err = nursery.NewTripwire(); err == nil {
+		m.tripwire.Arm(m.pid)
+	}
+	return err
 }
 
 func (a *Agent) childWithGroupOf(pid int) *child {
@@ -144,6 +168,8 @@ func (a *Agent) serveRequests(m *member) {
 			_ = a.forward(m.owner, request.Signal.Node, request) // fails only if the job has ended
 		case request.Segment != nil:
 			a.serveSegment(m, request.Segment)
+		case request.Census:
+			serveCensus(m)
 		}
 	}
 }
@@ -158,6 +184,7 @@ func (a *Agent) bury(m *member) {
 	if m.forget != nil {
 		m.forget()
 	}
+	m.tripwire.Remove()
 	_ = m.conn.Close()
 	orphans := a.killFamily(m.owner)
 	defer awaitReports(orphans)
@@ -170,7 +197,7 @@ func (a *Agent) killFamily(parent shm.Owner) (orphans []*child) {
 	defer a.mu.Unlock()
 	for c := range a.families[parent] {
 		orphans = append(orphans, c)
-		a.nursery.Kill(c.process)
+		a.raise(c, syscall.SIGKILL)
 	}
 	return orphans
 }

@@ -55,6 +55,7 @@ func (a *Agent) monitor() {
 		if m, err := host.ReadMemory(); err == nil {
 			a.respond(g.read(m), m)
 		}
+		a.oom.age(a.anyDying)
 		select {
 		case <-readings.C:
 		case <-a.ctx.Done():
@@ -78,20 +79,24 @@ func (a *Agent) respond(p pressure, m host.Memory) {
 	a.end(ErrCritical)
 }
 
-func (a *Agent) largestProcesses() string {
-	sizes := map[int]int64{}
+// pids lists the node's processes.
+func (a *Agent) pids() (pids []int) {
 	a.mu.Lock()
+	defer a.mu.Unlock()
 	for m := range a.members {
-		sizes[m.pid] = 0
+		pids = append(pids, m.pid)
 	}
 	for _, c := range a.children {
-		sizes[c.pid] = 0
+		pids = append(pids, c.pid)
 	}
-	a.mu.Unlock()
-	pids := make([]int, 0, len(sizes))
-	for pid := range sizes {
+	slices.Sort(pids)
+	return slices.Compact(pids)
+}
+
+func (a *Agent) largestProcesses() string {
+	pids, sizes := a.pids(), map[int]int64{}
+	for _, pid := range pids {
 		sizes[pid], _ = host.ResidentBytes(pid)
-		pids = append(pids, pid)
 	}
 	slices.SortFunc(pids, func(x, y int) int { return cmp.Compare(sizes[y], sizes[x]) })
 	var largest []string

@@ -3,6 +3,7 @@
 package agent
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"time"
@@ -19,8 +20,10 @@ func newAddress() (address, dir string, err error) {
 	if err != nil || len(parent) > 70 { // a socket's path has about 100 bytes
 		parent = "/tmp"
 	}
-	dir, err = os.MkdirTemp(parent, "dragonmp-")
-	return filepath.Join(dir, "agent"), dir, err
+	if dir, err = os.MkdirTemp(parent, "dragonmp-"); err != nil {
+		return "", "", fmt.Errorf("making the job's folder, which TMPDIR can put elsewhere: %w", err)
+	}
+	return filepath.Join(dir, "agent"), dir, nil
 }
 
 func ownProgram() (string, error) { return os.Executable() }

@@ -3,14 +3,21 @@ package agent
 import (
 	"bytes"
 	"errors"
+	"fmt"
 	"io"
 	"os"
 	"sync"
 	"syscall"
+	"time"
 
+	"dragonmp.example/internal/host"
 	"dragonmp.example/internal/lines"
 	"dragonmp.example/internal/shm"
 )
+
+// readerPatience is how long the report of a kill waits for the job's reader to take
+// the last output.
+const readerPatience = 2 * time.Second
 
 // A sharedWriter is one of the job's two output streams. They share a mutex, as
 // they are often one terminal or one pipe.
@@ -32,10 +39,14 @@ func (w *sharedWriter) Write(p []byte) (int, error) {
 
 // output is a child's standard descriptors.
 type output struct {
-	theirs  []*os.File // the child's stdin, stdout and stderr
-	pipes   []*lines.Pipe
-	tail    lines.Tail
-	copying sync.WaitGroup
+	theirs   []*os.File // the child's stdin, stdout and stderr
+	pipes    []*lines.Pipe
+	tail     lines.Tail
+	toParent sync.WaitGroup
+	copying  sync.WaitGroup
+
+	mu   sync.Mutex
+	lost error // why the first piece went astray
 }
 
 func newOutput() (*output, error) {
@@ -75,40 +86,110 @@ func (o *output) abandon() {
 	}
 }
 
-// drain returns when all that a dead child wrote has been forwarded.
-func (o *output) drain() {
+// drain returns when all that a dead child wrote has been forwarded. After a kill it
+// waits only so long for a job's output that no one is reading, and the rest follows
+// when someone does.
+func (o *output) drain(killed bool) {
 	for _, p := range o.pipes {
 		p.Drain()
 	}
+	o.toParent.Wait()
+	if !killed {
+		o.copying.Wait()
+		return
+	}
+	copied := make(chan struct{})
+	go func() {
+		o.copying.Wait()
+		close(copied)
+	}()
+	select {
+	case <-copied:
+	case <-time.After(readerPatience):
+	}
+}
+
+// finish follows drain.
+func (o *output) finish() {
 	o.copying.Wait()
 	o.abandon()
 }
 
+// lose records why some output went astray, and reports whether it is the first.
+func (o *output) lose(err error) (first bool) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if first = o.lost == nil; first {
+		o.lost = err
+	}
+	return first
+}
+
+func (o *output) loss() error {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return o.lost
+}
+
+// A lossyWriter drops what cannot be written and tries again with the next lines,
+// since a disk may have room by then.
+type lossyWriter struct {
+	w      io.Writer
+	failed func(error)
+}
+
+func (l lossyWriter) Write(p []byte) (int, error) {
+	if _, err := l.w.Write(p); err != nil {
+		l.failed(err)
+	}
+	return len(p), nil
+}
+
 // forwardOutput copies a child's streams to the parent if it asked for them, and
-// otherwise to the job's. If the parent goes away, the job's take over.
+// otherwise to the job's. If the parent goes away, the job's take over. A failure of
+// the job's stderr is no error of the child's, and there is nowhere to tell of it.
 func (a *Agent) forwardOutput(c *child) {
 	o := c.output
 	forward := func(stream byte, r io.Reader, toParent bool, job io.Writer) {
-		if toParent {
-			r = a.copyToParent(c.request.Output, stream, r)
-		}
-		if err := lines.Copy(job, r); err != nil && stream == 1 && !errors.Is(err, syscall.EPIPE) {
-			a.Warn("output of process %d was lost: %v", c.pid, err)
-		}
+		o.toParent.Add(1)
+		o.copying.Go(func() {
+			if toParent {
+				r = a.copyToParent(c, stream, r)
+			}
+			o.toParent.Done()
+			_ = lines.Copy(job, r) // a Pipe and a lossyWriter do not fail
+		})
 	}
-	o.copying.Go(func() { forward(1, o.pipes[0], c.request.Stdout, a.stdout) })
-	o.copying.Go(func() { forward(2, io.TeeReader(o.pipes[1], &o.tail), c.request.Stderr, a.stderr) })
+	forward(1, o.pipes[0], c.request.Stdout, lossyWriter{a.stdout, func(err error) { a.stdoutFailed(c, err) }})
+	forward(2, io.TeeReader(o.pipes[1], &o.tail), c.request.Stderr, lossyWriter{a.stderr, func(error) {}})
+}
+
+func (a *Agent) stdoutFailed(c *child, err error) {
+	if errors.Is(err, syscall.EPIPE) {
+		// That is how "program | head" ends, so it gets no warning.
+		c.output.lose(fmt.Errorf("the reader of the job's stdout has gone, so stop or use the Stdout option: %w", err))
+		return
+	}
+	err = fmt.Errorf("the job's stdout dropped lines, which the Stdout option can send elsewhere: %w", err)
+	if c.output.lose(err) {
+		a.Warn("process %d: %v", c.pid, host.Advise(err))
+	}
 }
 
 // copyToParent returns whatever it could not send.
-func (a *Agent) copyToParent(channel shm.ID, stream byte, r io.Reader) io.Reader {
+func (a *Agent) copyToParent(c *child, stream byte, r io.Reader) io.Reader {
 	// Small enough to need only the runtime's memory pool.
 	buffer := make([]byte, 4<<10)
 	buffer[0] = stream
 	for {
 		n, err := r.Read(buffer[1:])
-		if n > 0 && a.do(shm.Call{Op: shm.OpPut, Object: channel, Data: [][]byte{buffer[:1+n]}}) != nil {
-			return io.MultiReader(bytes.NewReader(buffer[1:1+n]), r)
+		if n > 0 {
+			if err := a.do(shm.Call{Op: shm.OpPut, Object: c.request.Output, Data: [][]byte{buffer[:1+n]}}); err != nil {
+				if errors.Is(err, shm.ErrOutOfMemory) {
+					c.output.lose(fmt.Errorf("the rest went to the job's output: %w", err))
+				}
+				return io.MultiReader(bytes.NewReader(buffer[1:1+n]), r)
+			}
 		}
 		if err != nil {
 			return r

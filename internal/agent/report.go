@@ -3,17 +3,28 @@ package agent
 import (
 	"errors"
 	"os"
+	"strings"
 	"syscall"
 
 	"dragonmp.example/internal/codec"
 	"dragonmp.example/internal/control"
-	"dragonmp.example/internal/host"
 	"dragonmp.example/internal/shm"
 )
 
+// faults are the signals that a process brings on itself. Go reports those on its
+// own threads, so one that kills with no report came from other code.
+var faults = map[syscall.Signal]string{
+	syscall.SIGSEGV: "a bad memory access",
+	syscall.SIGBUS:  "an access past the end of a mapped file, or a misaligned one",
+	syscall.SIGFPE:  "an arithmetic fault such as division by zero",
+	syscall.SIGILL:  "an instruction that this CPU lacks",
+	syscall.SIGABRT: "a call of abort or a failed assertion",
+}
+
 // explain describes the end of a child whose members are buried.
-func (a *Agent) explain(c *child, status syscall.WaitStatus, diedAt int64) control.Exit {
+func (a *Agent) explain(c *child, status syscall.WaitStatus, diedAt int64, outOfMemory bool) control.Exit {
 	exit := control.Exit{Death: control.Death{Code: status.ExitStatus(), Stderr: c.output.tail.String(), PID: c.pid, Node: a.index}, Owner: c.owner}
+	exit.LostOutput = control.Refuse(c.output.loss())
 	if status.Signaled() {
 		exit.Signal = status.Signal()
 	}
@@ -22,12 +33,15 @@ func (a *Agent) explain(c *child, status syscall.WaitStatus, diedAt int64) contr
 		exit.Task, exit.Overran = activity.Task, activity.Deadline != 0 && diedAt >= activity.Deadline
 	}
 	switch {
+	case outOfMemory && !exit.Overran:
+		exit.Reason = "the kernel's out-of-memory killer ran; use less memory, or run fewer processes at once"
 	case exit.Signal == syscall.SIGKILL:
-		if !c.killed && !exit.Overran && host.OOMKills() > c.oomKills {
-			exit.Reason = "the kernel's out-of-memory killer ran"
-		}
 	case exit.Code != 0 && c.output.tail.Cause() != "":
 		exit.Reason = c.output.tail.Cause()
+	case faults[exit.Signal] != "" && exit.Signal != c.sent:
+		exit.Reason = faults[exit.Signal] + ", probably in C code"
+	case c.token != "" && c.self == nil && exit.Signal == 0 && strings.Contains(exit.Stderr, control.WorkerFailed):
+		exit.Reason, _, _ = strings.Cut(exit.Stderr[strings.LastIndex(exit.Stderr, control.WorkerFailed)+len(control.WorkerFailed):], "\n")
 	case c.token != "" && c.self == nil && exit.Signal == 0:
 		exit.Reason = "it never reached worker.Init"
 	}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"sync"
+	"syscall"
 
 	"dragonmp.example/internal/config"
 	"dragonmp.example/internal/control"
@@ -30,9 +31,9 @@ func (a *Agent) serveSegment(m *member, request *control.Segment) {
 		a.releaseSegment(request.Object)
 		return
 	}
-	err := a.withSegment(request.Object, request.Size, func(file *os.File) error { return control.Send(m.conn, "", file) })
+	err := a.withSegment(request.Object, request.Size, func(file *os.File) error { return control.Send(m.conn, control.Refusal{}, file) })
 	if err != nil {
-		_ = control.Send(m.conn, err.Error())
+		_ = control.Send(m.conn, control.Refuse(err))
 	}
 }
 
@@ -49,15 +50,18 @@ func (a *Agent) withSegment(id shm.ID, size int64, use func(*os.File) error) err
 	}
 	pool := a.job.Settings.UserPool
 	if used := s.bytes + a.node.Usage().UserBytes; size > pool.Bytes-used {
-		return fmt.Errorf("%s does not fit in the memory pool (%s of %s is taken); raise %s",
+		return fmt.Errorf("%w: %s does not fit in the memory pool (%s of %s is taken); raise %s", shm.ErrOutOfMemory,
 			config.FormatBytes(size), config.FormatBytes(used), config.FormatBytes(pool.Bytes), pool.Variable)
 	}
 	if m, err := host.ReadMemory(); err == nil && size > m.Available {
-		return fmt.Errorf("%s is more than the node has available (%s)", config.FormatBytes(size), config.FormatBytes(m.Available))
+		return fmt.Errorf("%w: %s is more than the node has available (%s)", shm.ErrOutOfMemory, config.FormatBytes(size), config.FormatBytes(m.Available))
 	}
 	file, err := shm.NewSegment(a.job.Dir, size)
+	if errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.ENOMEM) {
+		err = fmt.Errorf("%w: %w", shm.ErrOutOfMemory, err)
+	}
 	if err != nil {
-		return fmt.Errorf("%w; each SharedMemory takes a descriptor of the agent's, so free some or raise ulimit -n", err)
+		return fmt.Errorf("the node's agent cannot make it: %w", err)
 	}
 	if s.files == nil {
 		s.files = map[shm.ID]segment{}
@@ -91,19 +95,15 @@ func (a *Agent) copySegment(request *control.Segment) (read []byte, err error) {
 		return nil, nil
 	}
 	read = make([]byte, min(max(request.Read, 0), control.SegmentPiece))
-	used := false
 	err = a.withSegment(request.Object, request.Size, func(file *os.File) (err error) {
-		if used = true; len(read) > 0 {
+		if len(read) > 0 {
 			_, err = file.ReadAt(read, request.Offset)
 		} else {
 			_, err = file.WriteAt(request.Write, request.Offset)
 		}
 		return err
 	})
-	if err != nil && !used && !errors.Is(err, shm.ErrFreed) {
-		err = shm.Detailed(shm.ErrOutOfMemory, err.Error())
-	}
-	return read, err
+	return read, host.Advise(err)
 }
 
 func (a *Agent) releaseSegment(id shm.ID) {

@@ -1,10 +1,8 @@
 package agent
 
 import (
-	"errors"
 	"fmt"
 	"os"
-	"os/exec"
 	"slices"
 	"strings"
 	"syscall"
@@ -77,27 +75,10 @@ func (a *Agent) adopt(c *child) error {
 }
 
 func (a *Agent) startFailure(err error) *control.Exit {
-	exit := &control.Exit{StartError: err.Error()}
 	if len(a.job.Nodes) > 1 {
-		exit.StartError = "on " + a.self.Host + ": " + exit.StartError
+		err = fmt.Errorf("on %s: %w", a.self.Host, err)
 	}
-	if errno, ok := errors.AsType[syscall.Errno](err); ok {
-		exit.StartErrno = int(errno)
-		exit.StartError += adviceFor(errno)
-	} else if errors.Is(err, exec.ErrNotFound) {
-		exit.StartErrno = control.NotInPath
-	}
-	return exit
-}
-
-func adviceFor(errno syscall.Errno) string {
-	switch errno {
-	case syscall.EMFILE, syscall.ENFILE:
-		return "; raise ulimit -n, or run fewer processes at once"
-	case syscall.EAGAIN:
-		return "; raise ulimit -u or the cgroup's pids.max, or run fewer processes at once"
-	}
-	return ""
+	return &control.Exit{NotStarted: control.Refuse(err)}
 }
 
 // launch is called with a.mu held, so that the child cannot attach before it is

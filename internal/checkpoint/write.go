@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"encoding/binary"
 	"errors"
+	"fmt"
 	"io"
 	"math/rand/v2"
 	"os"
@@ -11,6 +12,8 @@ import (
 	"strconv"
 	"strings"
 	"syscall"
+
+	"dragonmp.example/internal/host"
 )
 
 const partialPrefix = "." + FileName + ".partial-"
@@ -21,12 +24,12 @@ func Write(folder, types string, fill func(write func(key, value []byte) error) 
 		return errNoFolder
 	}
 	if err := os.MkdirAll(folder, 0o777); err != nil {
-		return err
+		return unsaved(folder, err)
 	}
 	removeAbandoned(folder)
 	file, err := createPartial(folder)
 	if err != nil {
-		return err
+		return unsaved(folder, err)
 	}
 	defer file.Close() // Sync has reported any failure to write
 	if err = writeAll(file, types, fill); err == nil {
@@ -36,9 +39,13 @@ func Write(folder, types string, fill func(write func(key, value []byte) error) 
 		err = os.Rename(file.Name(), filepath.Join(folder, FileName))
 	}
 	if err != nil {
-		return errors.Join(err, os.Remove(file.Name()))
+		return errors.Join(unsaved(folder, err), os.Remove(file.Name()))
 	}
 	return syncFolder(folder)
+}
+
+func unsaved(folder string, err error) error {
+	return fmt.Errorf("any earlier save in %s is unchanged: %w", folder, host.Advise(err))
 }
 
 // createPartial returns a new file that is locked for as long as it is open, which

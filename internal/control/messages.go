@@ -35,7 +35,7 @@ type Hello struct {
 // Welcome answers Hello. The node's shared memory comes with it, and then, for
 // a process that gave a token, its lifeline.
 type Welcome struct {
-	Refusal     string
+	Refusal     Refusal
 	Job         uint32
 	Self        shm.Owner
 	Address     string
@@ -86,17 +86,21 @@ const (
 	LifelineNudge     = 'N'
 )
 
+// WorkerFailed opens the line that a child prints if it cannot run its function.
+const WorkerFailed = "dragonmp: worker: "
+
 // A Request has one field set.
 type Request struct {
 	Start   *Start   `msgpack:",omitempty"`
 	Signal  *Signal  `msgpack:",omitempty"`
 	Segment *Segment `msgpack:",omitempty"`
+	Census  bool     `msgpack:",omitempty"`
 }
 
 // Segment asks for the memory of a SharedMemory, which the agent makes if it has
-// none yet. It is the one request that is answered on the socket: by a refusal, or
-// by an empty string and a descriptor. With a Size of 0 it only says that the
-// object has been freed, and has no answer.
+// none yet. It is answered on the socket: by a [Refusal], or by an empty one and a
+// descriptor. With a Size of 0 it only says that the object has been freed, and has
+// no answer.
 //
 // From another node it instead writes Write at Offset, or is answered with Read
 // bytes from there.
@@ -110,7 +114,7 @@ type Segment struct {
 }
 
 // Start asks for a process. The agent notes its pid and owner in the Record, or
-// concludes the Record with a [Exit.StartError].
+// concludes the Record with a [Exit.NotStarted].
 type Start struct {
 	Node int
 	// Wanted is a worker binary that the caller's node lacks, or the bare name of a
@@ -160,16 +164,13 @@ const (
 	Raise
 )
 
-// NotInPath is the StartErrno of a program that was not found by its bare name.
-const NotInPath = -1
-
 // SegmentPiece is the most that one [Segment] reads or writes.
 const SegmentPiece = 4 << 20
 
 // Exit is the last word in a process's record.
 type Exit struct {
-	StartError string
-	StartErrno int
+	NotStarted Refusal
+	LostOutput Refusal // why some of its output did not get where it was to go
 
 	Death
 

@@ -21,6 +21,20 @@ func (f files) number(dir, name string) (int64, bool) {
 	return parseCount(f.text(dir, name))
 }
 
+// A watchedFS remembers a failure that says nothing about the file.
+type watchedFS struct {
+	fs.FS
+	shortage error
+}
+
+func (w *watchedFS) Open(name string) (fs.File, error) {
+	file, err := w.FS.Open(name)
+	if OutOfDescriptors(err) {
+		w.shortage = err
+	}
+	return file, err
+}
+
 // parseCount rejects "max" and "-1", the kernel's two ways to say "no limit".
 func parseCount(text string) (int64, bool) {
 	n, err := strconv.ParseInt(strings.TrimSpace(text), 10, 64)

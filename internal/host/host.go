@@ -31,14 +31,7 @@ func ReadMemory() (Memory, error) {
 	if vm.Total == 0 { // gopsutil takes an unreadable file for an empty one
 		return Memory{}, errors.New("reading the node's memory: /proc/meminfo gives no total; is /proc mounted?")
 	}
-	return ownCgroups().limitMemory(Memory{Total: int64(vm.Total), Available: int64(vm.Available)}), nil
-}
-
-// OOMKills returns how many processes the kernel has killed for lack of memory
-// in this process's cgroup, or on the whole machine if the cgroup keeps no
-// count. It is 0 where neither is known. Only a change in it means anything.
-func OOMKills() int64 {
-	return ownCgroups().oomKills()
+	return ownCgroups().readMemory(Memory{Total: int64(vm.Total), Available: int64(vm.Available)})
 }
 
 // ResidentBytes returns the resident memory of a process, including the shared

@@ -1,6 +1,9 @@
 package host
 
-import "strings"
+import (
+	"fmt"
+	"strings"
+)
 
 // limitCPUs lowers n to the tightest CPU quota.
 func (c cgroups) limitCPUs(n int) int {
@@ -19,6 +22,18 @@ func (c cgroups) limitCPUs(n int) int {
 		}
 	}
 	return n
+}
+
+// readMemory is limitMemory, unless a file could not be opened for lack of a
+// descriptor. Without memory.stat, a cgroup full of page cache would look used up.
+func (c cgroups) readMemory(machine Memory) (Memory, error) {
+	root := &watchedFS{FS: c.root}
+	c.root = root
+	m := c.limitMemory(machine)
+	if root.shortage != nil {
+		return Memory{}, fmt.Errorf("reading the node's memory: %w", root.shortage)
+	}
+	return m, nil
 }
 
 // limitMemory lowers the machine's figures to the cgroups'. The lowest limit

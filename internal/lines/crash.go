@@ -21,6 +21,7 @@ type report struct {
 	stray   int  // lines since the headline that do not look like a report's
 
 	first int // the number of lines[0] in the output
+	lead  int // how many come before the headline
 	count int
 	lines [keptLines]string
 }
@@ -67,6 +68,7 @@ func (h *history) add(line string) {
 		for number := h.candidate.first; number < h.count; number++ {
 			h.candidate.keep(h.line(number))
 		}
+		h.candidate.lead = h.candidate.count
 		h.candidate.keep(line)
 	} else if h.candidate.cause != "" {
 		h.followCandidate(line)

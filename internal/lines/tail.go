@@ -111,12 +111,17 @@ func (t *Tail) String() string {
 
 // Cause returns the line of the crash report that says what went wrong, such as
 // "fatal error: concurrent map writes", or "" if there was no report. It adds
-// "(in C code)" if that is where the signal arrived.
+// "(in C code)" if that is where the signal arrived, and then the failed assertion
+// or the shortage that led to it.
 func (t *Tail) Cause() string {
 	h := t.snapshot()
 	r := h.crash()
+	cause := r.cause
 	if r.inC {
-		return r.cause + " (in C code)"
+		cause += " (in C code)"
 	}
-	return r.cause
+	if clue := r.clue(); clue != "" {
+		cause += ": " + clue
+	}
+	return cause
 }

@@ -89,7 +89,7 @@ func TestCrashReports(t *testing.T) {
 		"map":    {"fatal error: concurrent map writes", "main.main.func4()"},
 		"stack":  {"fatal error: stack overflow", "runtime: goroutine stack exceeds"},
 		"segv":   {"SIGSEGV: segmentation violation (in C code)", "main._Cfunc_segv()"},
-		"assert": {"SIGABRT: abort (in C code)", "Assertion `n > 0' failed."},
+		"assert": {"SIGABRT: abort (in C code): example: check.c:7: check: Assertion `n > 0' failed.", "Assertion `n > 0' failed."},
 	} {
 		for i, prelude := range preludes {
 			tail := tailOf(prelude, fixture(t, name), strings.Repeat(frame, 200), "exit status 2\n")

@@ -25,6 +25,8 @@ type Nursery struct {
 type Process struct {
 	PID   int
 	Ended chan syscall.WaitStatus // gets one value
+
+	tripwire *Tripwire
 }
 
 // Get returns this process's Nursery.
@@ -51,11 +53,17 @@ func newNursery() *Nursery {
 	return n
 }
 
-// Start runs a program, on the given CPUs if there are any.
-func (n *Nursery) Start(path string, args []string, attr *syscall.ProcAttr, cpus []int) (*Process, error) {
+// Start runs a program, on the given CPUs if there are any. If it is given a group
+// of its own by Setpgid, the whole group dies with this process, where the system can.
+func (n *Nursery) Start(path string, args []string, attr *syscall.ProcAttr, cpus []int) (_ *Process, err error) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	p := &Process{Ended: make(chan syscall.WaitStatus, 1)}
+	if attr.Sys != nil && attr.Sys.Setpgid {
+		if p.tripwire, err = NewTripwire(); err != nil {
+			return nil, err
+		}
+	}
 	done := make(chan error)
 	n.forks <- func() {
 		done <- withAffinity(cpus, func() (err error) {
@@ -64,7 +72,11 @@ func (n *Nursery) Start(path string, args []string, attr *syscall.ProcAttr, cpus
 		})
 	}
 	if err := <-done; err != nil {
+		p.tripwire.Remove()
 		return nil, err
+	}
+	if p.tripwire != nil {
+		p.tripwire.Arm(-p.PID)
 	}
 	n.running[p.PID] = p
 	return p, nil
@@ -102,6 +114,7 @@ func (n *Nursery) reap() {
 			}
 			if p := n.running[pid]; p != nil {
 				_ = syscall.Kill(-pid, syscall.SIGKILL)
+				p.tripwire.Remove()
 				delete(n.running, pid)
 				p.Ended <- status
 			}

@@ -15,6 +15,18 @@ func DieWithParent(*syscall.SysProcAttr) {}
 // WakeWithoutParent does nothing here.
 func WakeWithoutParent(*syscall.SysProcAttr) {}
 
+// A Tripwire does nothing here.
+type Tripwire struct{}
+
+// NewTripwire never fails here.
+func NewTripwire() (*Tripwire, error) { return new(Tripwire), nil }
+
+// Arm does nothing here.
+func (*Tripwire) Arm(int) {}
+
+// Remove does nothing here.
+func (*Tripwire) Remove() {}
+
 func adoptOrphans() {}
 
 // waitTargets names each child, so as not to reap one that os/exec started.

@@ -2,8 +2,6 @@ package session
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"os"
 	"slices"
 
@@ -17,32 +15,38 @@ func (s *Session) ReserveSegment(ctx context.Context, h Handle, size int) error 
 		_, err := s.askSegment(ctx, h, control.Segment{Size: int64(size)})
 		return err
 	}
-	file, err := s.openSegment(h, size)
-	if err != nil {
-		return err
-	}
-	return file.Close()
+	fds, err := s.askForSegment(h, size)
+	control.CloseAll(fds)
+	return err
 }
 
 func (s *Session) openSegment(h Handle, size int) (*os.File, error) {
+	fds, err := s.askForSegment(h, size)
+	if err != nil {
+		return nil, err
+	}
+	if len(fds) == 0 {
+		return nil, errNoDescriptor
+	}
+	return os.NewFile(uintptr(fds[0]), "shared memory"), nil
+}
+
+// askForSegment returns no descriptor if this process has no room for one.
+func (s *Session) askForSegment(h Handle, size int) ([]int, error) {
 	s.asking.Lock()
 	defer s.asking.Unlock()
 	if err := s.request(control.Request{Segment: &control.Segment{Object: idOf(h), Size: int64(size)}}); err != nil {
 		return nil, err
 	}
-	refusal, fds, err := control.Receive[string](s.conn)
+	refusal, fds, err := control.Receive[control.Refusal](s.conn)
 	switch {
 	case err != nil:
 		return nil, s.explainSilence(err)
 	case !s.Exists(h):
 		control.CloseAll(fds)
 		return nil, shm.ErrFreed
-	case refusal != "":
-		return nil, fmt.Errorf("%w: %s", shm.ErrOutOfMemory, refusal)
-	case len(fds) == 0:
-		return nil, errors.New("no descriptor is free; raise ulimit -n")
 	}
-	return os.NewFile(uintptr(fds[0]), "shared memory"), nil
+	return fds, refusal.Err()
 }
 
 // ReleaseSegment tells the agent that a SharedMemory has been freed.

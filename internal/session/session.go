@@ -11,10 +11,10 @@ import (
 	"os"
 	"sync"
 	"sync/atomic"
-	"syscall"
 
 	"dragonmp.example/internal/agent"
 	"dragonmp.example/internal/control"
+	"dragonmp.example/internal/host"
 	"dragonmp.example/internal/remote"
 	"dragonmp.example/internal/shm"
 )
@@ -73,27 +73,13 @@ func Get() (*Session, error) {
 	if s := current.Load(); s != nil {
 		return s, nil
 	}
-	reserveStandardDescriptors()
+	if err := prepareDescriptors(); err != nil {
+		return nil, err
+	}
 	if address := os.Getenv(control.EnvAddress); address != "" {
 		return join(address)
 	}
 	return Found()
-}
-
-// reserveStandardDescriptors points any of 0, 1 and 2 that the program has closed
-// at the null device. The shared memory or the agent's socket would otherwise
-// take that number, and with it whatever C code prints.
-func reserveStandardDescriptors() {
-	for {
-		fd, err := syscall.Open(os.DevNull, syscall.O_RDWR|syscall.O_CLOEXEC, 0)
-		if err != nil {
-			return
-		}
-		if fd > 2 {
-			_ = syscall.Close(fd)
-			return
-		}
-	}
 }
 
 // Launched returns the session if this process has one or was started into a job,
@@ -111,6 +97,9 @@ func Current() *Session { return current.Load() }
 
 func join(address string) (*Session, error) {
 	conn, err := control.Dial(address)
+	if host.OutOfDescriptors(err) {
+		return nil, errNoDescriptor
+	}
 	if err != nil {
 		return nil, fmt.Errorf("cannot join the job at %s=%s, which may have ended; unset the variable to start a new job: %w", control.EnvAddress, address, err)
 	}
@@ -125,7 +114,7 @@ func join(address string) (*Session, error) {
 func Found() (*Session, error) {
 	process, err := agent.Launch()
 	if err != nil {
-		return nil, fmt.Errorf("starting the node's agent: %w", err)
+		return nil, fmt.Errorf("starting the node's agent: %w", host.Advise(err))
 	}
 	s := &Session{conn: process.Conn, agent: process}
 	if err := s.handshake(""); err != nil {
@@ -143,11 +132,11 @@ func (s *Session) handshake(token string) error {
 		return err
 	case err != nil:
 		return fmt.Errorf("the node's agent did not answer: %w", cmp.Or(sendErr, err))
-	case welcome.Refusal != "":
-		return errors.New(welcome.Refusal)
+	case welcome.Refusal.Err() != nil:
+		return welcome.Refusal.Err()
 	case len(fds) == 0 || token != "" && len(fds) < 2:
 		control.CloseAll(fds)
-		return errors.New("no descriptor is free for the node's shared memory; raise ulimit -n")
+		return errNoDescriptor
 	}
 	s.Welcome, s.Lifeline = welcome, -1
 	agentAlive := s.agentAlive
@@ -161,7 +150,7 @@ func (s *Session) handshake(token string) error {
 		}
 		current.Store(s)
 	}
-	return err
+	return host.Advise(err)
 }
 
 func (s *Session) agentAlive() bool {

@@ -10,7 +10,6 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"syscall"
 	"time"
 
 	"dragonmp.example/internal/control"
@@ -110,13 +109,10 @@ func (p *Process) awaitStart(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if exit.StartErrno == control.NotInPath {
-		return shm.Detailed(exec.ErrNotFound, exit.StartError)
+	if err := exit.NotStarted.Err(); err != nil {
+		return err
 	}
-	if exit.StartErrno == 0 {
-		return errors.New(exit.StartError)
-	}
-	return shm.Detailed(syscall.Errno(exit.StartErrno), exit.StartError)
+	return shm.Detailed(shm.ErrOutOfMemory, "it did not start, and "+exit.Reason)
 }
 
 var ownPath = sync.OnceValue(func() string {

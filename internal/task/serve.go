@@ -59,7 +59,7 @@ func run(ctx context.Context, s *session.Session, out *codec.Buffer) error {
 }
 
 func fail(err error) {
-	fmt.Fprintln(os.Stderr, "dragonmp: worker:", err)
+	fmt.Fprintln(os.Stderr, control.WorkerFailed+err.Error())
 	os.Exit(2)
 }
 

@@ -1,0 +1,27 @@
+package host
+
+import (
+	"io/fs"
+	"strconv"
+	"strings"
+	"syscall"
+)
+
+// OOMCounter returns a function that says how many processes the kernel has killed
+// for lack of memory in this process's cgroup, or on the whole machine if the cgroup
+// keeps no count. That is 0 where neither is known, and only a change in it means
+// anything. The kernel's files are read under root.
+func OOMCounter(root fs.FS) func() int64 {
+	return cgroups{files{root}, readMounts(files{root})}.oomKills
+}
+
+// Dying reports whether a process has been sent SIGKILL and is not yet reaped.
+func Dying(root fs.FS, pid int) bool {
+	for line := range strings.Lines(files{root}.text("/proc/"+strconv.Itoa(pid), "status")) {
+		if mask, ok := strings.CutPrefix(line, "ShdPnd:"); ok {
+			pending, _ := strconv.ParseUint(strings.TrimSpace(mask), 16, 64)
+			return pending&(1<<(syscall.SIGKILL-1)) != 0
+		}
+	}
+	return false
+}

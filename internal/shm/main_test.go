@@ -10,6 +10,7 @@ import (
 	"runtime"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 	"go.uber.org/goleak"
@@ -97,7 +98,16 @@ func (r *rig) attach() *process {
 // reap cleans up after a process that will do nothing more.
 func (r *rig) reap(dead Owner) {
 	r.agent.Unlatch(dead)
-	require.NoError(r.t, r.agent.Reap(context.Background(), dead))
+	require.NoError(r.t, r.reapWatched(dead))
+}
+
+// watchdog ends a wait for a latch that no one will release.
+const watchdog = time.Minute
+
+func (r *rig) reapWatched(dead Owner) error {
+	ctx, cancel := context.WithTimeout(context.Background(), watchdog)
+	defer cancel()
+	return r.agent.Reap(ctx, dead)
 }
 
 // check requires the memory to be consistent. No operation may be under way.

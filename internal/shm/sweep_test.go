@@ -3,16 +3,13 @@
 package shm
 
 import (
+	"cmp"
 	"context"
-	"encoding/json"
-	"errors"
 	"fmt"
-	"os"
 	"runtime/debug"
 	"slices"
 	"strings"
 	"sync/atomic"
-	"syscall"
 	"testing"
 	"time"
 
@@ -27,13 +24,17 @@ type scenario struct {
 	// first is what the victim does unharmed, and call is what it is harmed in.
 	first []Call
 	call  Call
+	fails error // what call returns
+	// act replaces call, for what is not one.
+	act func(p *process, id ID) error
 	// waiter, if it has an Op, is asleep in another process beforehand.
 	waiter Call
 	// meanwhile runs between the death and the repair, and in every pause.
 	meanwhile func(w *world)
 	// outcomes are the allowed results of [world.describe], from the call not
 	// having happened to its having happened. A later death never goes back.
-	outcomes []string
+	outcomes  []string
+	userBytes int64 // 0 for 1 MiB
 }
 
 // A world is one trial of a scenario.
@@ -45,121 +46,40 @@ type world struct {
 	a, b     uint64   // replace the call's A and B, if setUp sets them
 	early    []string // the messages that meanwhile took
 	fillers  int      // how many that meanwhile sent are still due
+	ended    bool     // the victim has
+	sent     bool     // by sendOnceEnded
+
+	waiter, leader *sleeper
 }
 
-// orders tell a victim what to do.
-type orders struct {
-	Scenario int
-	Dir      string
-	Self     Owner
-	Object   ID
-	A, B     uint64
-	KillAt   int64 // 0 to pause at every step
+// A plan says where one trial harms its processes.
+type plan struct {
+	scenario int
+	victim   harm
+	repairer harm // unharmed means that the agent repairs at once
 }
 
-const ordersVariable = "DRAGONMP_TEST_VICTIM"
-
-func init() {
-	victimMain = func() {
-		if text := os.Getenv(ordersVariable); text != "" {
-			if err := obey(text); err != nil {
-				fmt.Fprintln(os.Stderr, "victim:", err)
-				syscall.Exit(1)
-			}
-			syscall.Exit(0)
-		}
-	}
-}
-
-func obey(text string) error {
-	var o orders
-	if err := json.Unmarshal([]byte(text), &o); err != nil {
-		return err
-	}
-	n, err := Attach(os.NewFile(3, "shm"), o.Self, o.Dir, func() bool { return os.Getppid() != 1 })
-	if err != nil {
-		return err
-	}
-	p, s := &process{Node: n}, scenarios[o.Scenario]
-	for _, c := range s.first {
-		c.Object = o.Object
-		if err := p.do(c).err; err != nil {
-			return err
-		}
-	}
-	// A signal can take effect after kill has returned, so neither case goes
-	// straight on.
-	var steps atomic.Int64
-	beforeStep = func() {
-		switch o.KillAt {
-		case 0:
-			_ = syscall.Kill(os.Getpid(), syscall.SIGSTOP)
-			_, _ = os.Stdin.Read(make([]byte, 1))
-		case steps.Add(1):
-			_ = syscall.Kill(os.Getpid(), syscall.SIGKILL)
-			time.Sleep(time.Hour)
-		}
-	}
-	s.call.Object = o.Object
-	if o.A != 0 {
-		s.call.A, s.call.B = o.A, o.B
-	}
-	return p.do(s.call).err
-}
-
-// runVictim calls paused at each of the victim's pauses, and reports whether it
-// completed its call. Either way it has ended without cleaning up.
-func (w *world) runVictim(t *testing.T, o orders, paused func()) (completed bool) {
-	text, err := json.Marshal(o)
-	require.NoError(t, err)
-	program, err := os.Executable()
-	require.NoError(t, err)
-	input, resume, err := os.Pipe()
-	require.NoError(t, err)
-	defer input.Close()
-	defer resume.Close()
-	pid, err := syscall.ForkExec(program, []string{program}, &syscall.ProcAttr{
-		Env:   []string{ordersVariable + "=" + string(text), "GOMAXPROCS=1"},
-		Files: []uintptr{input.Fd(), 1, 2, w.File().Fd()},
-	})
-	require.NoError(t, err)
-	ended := false
-	defer func() {
-		if !ended {
-			_ = syscall.Kill(pid, syscall.SIGKILL)
-			_, _ = syscall.Wait4(pid, nil, 0, nil)
-		}
-	}()
-	for {
-		var status syscall.WaitStatus
-		if _, err = syscall.Wait4(pid, &status, syscall.WUNTRACED, nil); errors.Is(err, syscall.EINTR) {
-			continue
-		}
-		require.NoError(t, err)
-		if ended = !status.Stopped(); ended {
-			require.True(t, status == 0 || status.Signal() == syscall.SIGKILL, "the victim failed: status %#x", status)
-			return status == 0
-		}
-		paused()
-		require.NoError(t, syscall.Kill(pid, syscall.SIGCONT))
-		_, err = resume.Write([]byte{0})
-		require.NoError(t, err)
-	}
+// A verdict is what a trial found.
+type verdict struct {
+	outcome string
+	// The stacks are where each process was killed, or nil if it completed.
+	victim, repairer stack
+	repair           []stack // the steps of the agent's repair, if it was the first
 }
 
 // trial runs a scenario once, on fresh memory.
-func trial(t *testing.T, index int, killAt int64) (outcome string, completed bool) {
-	s, r := scenarios[index], newRig(t, 1<<20)
+func trial(t *testing.T, p plan) (v verdict) {
+	s := scenarios[p.scenario]
+	r := newRig(t, cmp.Or(s.userBytes, 1<<20))
 	w := &world{rig: r, process: r.attach(), victim: r.admit()}
 	if s.setUp != nil {
 		w.id = s.setUp(w)
 	}
 	var parking ID
-	var leader, waiter *sleeper
 	if s.waiter.Object = w.id; s.waiter.Op != OpCreate {
 		p := r.attach()
-		parking, leader = p.parkLeader()
-		waiter = p.start(s.waiter)
+		parking, w.leader = p.parkLeader()
+		w.waiter = p.start(s.waiter)
 	}
 
 	var strays []ID
@@ -173,30 +93,35 @@ func trial(t *testing.T, index int, killAt int64) (outcome string, completed boo
 		}
 		strays = slices.DeleteFunc(strays, func(id ID) bool { return w.attempt(on(OpFree, id)).err == nil })
 	}
-	completed = w.runVictim(t, orders{index, r.dir, w.victim, w.id, w.a, w.b, killAt}, meddle)
-	if !completed {
-		meddle()
+	v.victim = w.run(t, orders{Scenario: p.scenario, Self: w.victim, Object: w.id, A: w.a, B: w.b, Harm: p.victim}, meddle)
+	w.ended = true
+	meddle()
+	if p.repairer == unharmed {
+		v.repair = r.reapTraced(w.victim)
+	} else {
+		v.repairer = w.repairTwice(t, p.repairer, meddle)
 	}
-	r.reap(w.victim)
 
 	var parts []string
-	if waiter != nil {
-		if waiter.settle() {
-			parts = append(parts, "woke("+describeResult(waiter.res)+")")
+	if w.waiter != nil {
+		if w.waiter.settle() {
+			parts = append(parts, "woke("+describeResult(w.waiter.res)+")")
 		} else {
-			require.ErrorIs(t, waiter.stop().err, context.Canceled)
-			require.ErrorIs(t, waiter.p.poll(s.waiter).err, ErrWouldBlock, "the waiter was left asleep")
+			require.ErrorIs(t, w.waiter.stop().err, context.Canceled)
+			require.ErrorIs(t, w.waiter.p.poll(s.waiter).err, ErrWouldBlock, "the waiter was left asleep")
 		}
-		leader.stop()
+		w.leader.stop()
 		strays = append(strays, parking)
 	}
 	r.check()
+	require.Zero(t, w.load(slotAt(w.victim.slot())+slotOwner), "the victim's slot is still taken")
+	require.Zero(t, w.load(slotAt(w.victim.slot())+slotInterest), "the victim would still be rung")
 	for _, id := range strays {
 		w.must(on(OpFree, id))
 	}
-	parts = append(parts, w.describe()...)
+	v.outcome = strings.Join(append(parts, w.describe()...), " ")
 	r.requireEmpty()
-	return strings.Join(parts, " "), completed
+	return v
 }
 
 // attempt is try for a call that the victim may be in the way of.
@@ -229,52 +154,96 @@ func describeResult(res result) string {
 	return label(res.out)
 }
 
+func buildSetting(key string) string {
+	if info, ok := debug.ReadBuildInfo(); ok {
+		for _, s := range info.Settings {
+			if s.Key == key {
+				return s.Value
+			}
+		}
+	}
+	return ""
+}
+
 // stride thins the sweep under the race detector, where a process starts slowly.
-func stride() int64 {
-	if info, ok := debug.ReadBuildInfo(); ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+func stride() int {
+	if buildSetting("-race") == "true" {
 		return 7
 	}
 	return 1
 }
 
-func TestKillAtEveryStep(t *testing.T) {
-	for index, s := range scenarios {
-		t.Run(s.name, func(t *testing.T) {
-			t.Parallel()
-			reached, completed := 0, false
-			for killAt := int64(1); !completed && !t.Failed(); killAt += stride() {
-				t.Run(fmt.Sprint(killAt), func(t *testing.T) {
-					var outcome string
-					outcome, completed = trial(t, index, killAt)
-					allowed := s.outcomes[reached:]
-					if completed {
-						allowed = s.outcomes[len(s.outcomes)-1:]
-					} else if killAt == 1 {
-						allowed = s.outcomes[:1]
-					}
-					require.Contains(t, allowed, outcome)
-					reached += slices.Index(s.outcomes[reached:], outcome)
-				})
-				require.Less(t, killAt, int64(2000), "the call never completes")
+// eachScenario runs a subtest for each scenario, and returns when all have ended.
+func eachScenario(t *testing.T, name string, test func(t *testing.T, index int)) (ranAll bool) {
+	var ran atomic.Int64
+	t.Run(name, func(t *testing.T) {
+		for index, s := range scenarios {
+			t.Run(s.name, func(t *testing.T) {
+				t.Parallel()
+				test(t, index)
+				ran.Add(1)
+			})
+		}
+	})
+	return int(ran.Load()) == len(scenarios)
+}
+
+// killVictims kills a scenario's victim at step 1, then 2, and so on to the end.
+func killVictims(t *testing.T, index int) (deaths []death) {
+	outcomes := scenarios[index].outcomes
+	for step, completed := 1, false; !completed && !t.Failed(); step += stride() {
+		require.Less(t, step, 2000, "the call never completes")
+		d := death{plan: plan{scenario: index, victim: harm(step)}}
+		t.Run(fmt.Sprint(step), func(t *testing.T) {
+			d.verdict = trial(t, d.plan)
+			allowed := outcomes
+			if completed = d.verdict.victim == nil; completed {
+				allowed = outcomes[len(outcomes)-1:]
+			} else if step == 1 {
+				allowed = outcomes[:1]
 			}
+			require.Contains(t, allowed, d.verdict.outcome, "killed at %v", d.verdict.victim)
+			outcomes = outcomes[slices.Index(outcomes, d.verdict.outcome):]
+			deaths = append(deaths, d)
 		})
 	}
+	return deaths
+}
+
+// For one scenario, use -run 'TestKillAtEveryStep//^its_name$'.
+func TestKillAtEveryStep(t *testing.T) {
+	traceRepairs(t)
+	deaths, killed := make([][]death, len(scenarios)), make([][]stack, len(scenarios))
+	whole := eachScenario(t, "victim", func(t *testing.T, index int) {
+		deaths[index] = killVictims(t, index)
+		for _, d := range deaths[index] {
+			killed[index] = append(killed[index], d.verdict.victim)
+		}
+	})
+	harms := planRepairs(deaths)
+	whole = eachScenario(t, "repairer", func(t *testing.T, index int) {
+		killed[index] = append(killed[index], harmRepairers(t, harms[index])...)
+	}) && whole
+	t.Logf("%d scenarios, %d trials of victims and %d of repairers", len(scenarios), len(slices.Concat(deaths...)), len(slices.Concat(harms...)))
+	t.Run("coverage", func(t *testing.T) {
+		if !whole || stride() != 1 {
+			t.Skip("only a whole sweep reaches every step")
+		}
+		requireEverySiteReached(t, slices.Concat(killed...))
+	})
 }
 
 func TestPauseAtEveryStep(t *testing.T) {
-	for index, s := range scenarios {
-		t.Run(s.name, func(t *testing.T) {
-			outcome, completed := trial(t, index, 0)
-			require.True(t, completed)
-			require.Equal(t, s.outcomes[len(s.outcomes)-1], outcome)
-		})
-	}
+	eachScenario(t, "victim", func(t *testing.T, index int) {
+		v, outcomes := trial(t, plan{scenario: index, victim: paused}), scenarios[index].outcomes
+		require.Equal(t, outcomes[len(outcomes)-1], v.outcome)
+	})
 }
 
 func TestEveryOpHasAScenario(t *testing.T) {
 	var missing []int
 	for op := range opCount {
-		swept := slices.ContainsFunc(scenarios, func(s scenario) bool { return s.call.Op == op })
+		swept := slices.ContainsFunc(scenarios, func(s scenario) bool { return s.act == nil && s.call.Op == op })
 		if !swept && op != opBury && op != opLimbo { // only the agent does these
 			missing = append(missing, int(op))
 		}

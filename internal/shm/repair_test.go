@@ -1,0 +1,77 @@
+package shm
+
+import (
+	"context"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"dragonmp.example/internal/config"
+)
+
+// These are the repairs that another one hides when a whole clean-up runs at once.
+
+// Reap may come long after Unlatch, and may itself wait.
+func TestUnlatchAloneMakesTheWakeUpThatADeadProcessOwed(t *testing.T) {
+	r := newRig(t, 1<<20)
+	dead, p := r.attach(), r.attach()
+	id := p.create(Spec{Kind: KindCounter, Wait: config.IdleWait}, NoBound)
+	p.parkLeader()
+	waiter := p.start(on(OpAcquire, id))
+	dead.put(objectAt(uint64(id.Index)).at(counterCount), 1)
+
+	r.agent.Unlatch(dead.self)
+	require.NoError(t, waiter.woken().err)
+}
+
+func TestBurialWakesThoseWhoAwaitIt(t *testing.T) {
+	r := newRig(t, 1<<20)
+	dead, p := r.admit(), r.attach()
+	id := p.create(Spec{Kind: KindLock, Wait: config.IdleWait}, 0)
+	require.NoError(t, p.tryAs(dead, on(OpLock, id)).err)
+	p.parkLeader()
+	waiter := p.start(on(OpAwaitOrphaned, id))
+
+	require.NoError(t, r.agent.Bury(context.Background(), dead, false))
+	require.NoError(t, waiter.woken().err)
+}
+
+func TestLockPassesOnWhileTheBurialWaitsForAPausedProcess(t *testing.T) {
+	r := newRig(t, 1<<20)
+	dead, paused, p := r.attach(), r.attach(), r.attach()
+	first, second := p.create(Spec{Kind: KindLock, Wait: config.IdleWait}, 0), p.cell(nil)
+	dead.must(on(OpLock, first))
+	dead.must(on(OpBeginUpdate, second))
+	busy := objectAt(uint64(second.Index)).latch()
+	require.NoError(t, paused.acquire(busy, second.Gen))
+	waiter := p.start(on(OpLock, first))
+
+	var buried, woke bool
+	ctx := &watchedContext{Context: context.Background(), look: func() bool {
+		if !buried && !holdsLock(p.Node, objectAt(uint64(first.Index)), dead.self) {
+			buried, woke = true, waiter.settle()
+		}
+		return buried
+	}}
+	require.ErrorIs(t, r.agent.Reap(ctx, dead.self), context.Canceled)
+	require.NotEqual(t, dead.self.slot(), r.admit().slot(), "the slot was freed before the clean-up was complete")
+	paused.release(busy, second.Gen)
+	r.reap(dead.self)
+	require.True(t, woke, "the waiter was left asleep")
+}
+
+func TestRepairOutlivesDamage(t *testing.T) {
+	r := newRig(t, 1<<20)
+	r.damaged = true
+	dead := r.attach()
+	id := dead.create(Spec{Kind: KindChannel}, 0)
+	o := objectAt(uint64(id.Index))
+	require.NoError(t, dead.acquire(o.latch(), id.Gen))
+	require.NoError(t, dead.acquire(o.sending(), id.Gen))
+	dead.put(o.at(channelHead), offsetMask)
+	dead.put(o.at(channelTail), offsetMask)
+
+	r.reap(dead.self)
+	require.ErrorIs(t, r.agent.try(on(OpGet, id)).err, ErrDamaged)
+	require.ErrorIs(t, r.agent.try(with(OpPut, id, nil)).err, ErrDamaged)
+}

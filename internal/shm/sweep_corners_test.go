@@ -1,0 +1,129 @@
+//go:build dragonmp_steps
+
+package shm
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"dragonmp.example/internal/config"
+)
+
+// nodeScenarios are for what is not one attempt at a Call.
+var nodeScenarios = []scenario{
+	{name: "put quickly to a sleeper", setUp: channel(0, 0), waiter: Call{Op: OpGet}, outcomes: []string{"channel[]", "woke(n20) channel[]"},
+		act: func(p *process, id ID) error { return expect(p.PutQuickly(id, [][]byte{fill('n', 20)})) }},
+	{name: "get quickly for a sleeping sender", setUp: channel(0, 1, 8), waiter: carrying(OpPut, 'w', 9), outcomes: []string{"channel[a8]", "woke(-) channel[w9]"},
+		act: func(p *process, id ID) error { _, taken := p.GetQuickly(id, nil); return expect(taken) }},
+	{name: "sleep beside another", setUp: channel(0, 0), act: waitUntilLook(5), fails: context.Canceled, waiter: Call{Op: OpGet}, meanwhile: sendOnceEnded,
+		outcomes: []string{"woke(n9) channel[]"}},
+	{name: "spin beside a sleeper", act: waitUntilLook(2), fails: context.Canceled, waiter: Call{Op: OpGet}, meanwhile: sendOnceEnded,
+		setUp:    func(w *world) ID { return w.create(Spec{Kind: KindChannel, Wait: config.AdaptiveWait}, 0) },
+		outcomes: []string{"woke(n9) channel[]"}},
+	{name: "give up on a slow receiver", setUp: then(channel(0, 0, 8, 9, 10), Call{Op: OpGet}), outcomes: []string{"channel[b9 c10]"},
+		act: func(p *process, id ID) error {
+			ctx, cancel := context.WithCancel(context.Background())
+			cancel()
+			p.LetReceiverCatchUp(ctx, id, pacedBacklog)
+			return nil
+		}},
+	{name: "finish as a party", setUp: held(OpJoin, empty(KindBarrier, 2)), act: finish, outcomes: []string{"barrier[broken]", "barrier[0]"}},
+	{name: "finish while waiting at a barrier", setUp: held(OpArrive, arrived(3, 1)), act: finish, outcomes: []string{"barrier[broken failed]"}},
+	{name: "admit", act: func(p *process, _ ID) error { _, err := p.Admit(); return err }, outcomes: []string{""}},
+	{name: "mark a node lost", act: func(p *process, _ ID) error { p.MarkLost(5); return nil }, outcomes: []string{""}},
+	{name: "trim", userBytes: 2 * trimSlack, act: func(p *process, _ ID) error { p.Trim(); return nil }, outcomes: []string{""},
+		setUp: func(w *world) ID { w.discard(w.alloc(trimSlack + 1<<20)); w.Trim(); return ID{} }},
+	{name: "doom", setUp: channel(0, 0), act: func(p *process, _ ID) error { p.Doom(AgentGone); return nil }, waiter: Call{Op: OpGet}, meanwhile: outliveDoom,
+		outcomes: []string{"channel[]", "woke(" + AgentGone.Err().Error() + ") channel[]"}},
+	{name: "meet damage in the allocator", fails: ErrDamaged, outcomes: []string{""},
+		act: func(p *process, _ ID) error {
+			return p.user.locked(func() error {
+				p.user.journal().add(p.user.state+poolUsed, granule)
+				panic(ErrDamaged)
+			})
+		}},
+}
+
+// cornerScenarios are for the rarer paths of calls.
+var cornerScenarios = []scenario{
+	{name: "create a small cell", call: createCell(fill('n', 9)), outcomes: []string{"", "cell[n9]"}},
+	{name: "create a counter", call: Call{A: Spec{Kind: KindCounter}.Word(), B: NoBound, C: 3}, outcomes: []string{"", "counter[3]"}},
+	{name: "create a two-way pipe", call: Call{A: Spec{Kind: KindPipe}.Word(), C: ID{0, 1}.Word()}, outcomes: []string{""},
+		setUp: asVictim(func(*world) ID { return ID{} }, Call{A: Spec{Kind: KindChannel, Flags: Bound}.Word()})},
+	{name: "free into a list that has others", setUp: cells(2, 0, 4), call: Call{Op: OpFree},
+		outcomes: []string{"cell[b1000] cell[c1000] cell[d1000] cell[f1000]", "cell[b1000] cell[d1000] cell[f1000]"}},
+	{name: "put where room has been made", setUp: then(channel(0, 1, 8), Call{Op: OpGet}), call: carrying(OpPut, 'n', 9),
+		outcomes: []string{"channel[]", "channel[n9]"}},
+	{name: "get large with no room for a ledger", setUp: hogging(withReceipts(0, large)), call: Call{Op: OpGet}, fails: ErrOutOfMemory,
+		outcomes: []string{"channel[a5000]"}},
+	{name: "task done for the dead", setUp: afterDeath(channel(Joinable, 0, 8), Call{Op: OpGet}), call: Call{Op: OpTaskDone},
+		outcomes: []string{"channel[lost:1]", "channel[]"}},
+	{name: "insert with no seed", setUp: empty(KindShard, 0), call: keyed(OpInsert, "n", 0, fill('n', 9)), outcomes: []string{"shard[]", "shard[n:n9]"}},
+	{name: "insert over a tombstone", setUp: then(shard(1), keyed(OpRemove, "a", 0, nil)), call: keyed(OpInsert, "a", 0, fill('n', 9)),
+		outcomes: []string{"shard[]", "shard[a:n9]"}},
+	{name: "insert as tombstones are dropped", call: keyed(OpInsert, "n", 0, fill('n', 9)),
+		setUp:    then(shard(6), keyed(OpRemove, "b", 0, nil), keyed(OpRemove, "c", 0, nil), keyed(OpRemove, "d", 0, nil), keyed(OpRemove, "e", 0, nil)),
+		outcomes: []string{"shard[a:a8 f:f8]", "shard[a:a8 f:f8 n:n9]"}},
+	{name: "die with many tickets", call: Call{Op: OpAwaitCall, A: 1}, outcomes: []string{"condition[called called waiting]"},
+		setUp: then(enlisted(asVictim(empty(KindCondition, 0), slices.Repeat([]Call{{Op: OpEnlist}}, 12)...), 3), Call{Op: OpNotify, A: 2})},
+	{name: "insert without the lock", setUp: shard(1), call: keyed(OpInsert, "a", KeyUnlock, fill('n', 99)), fails: ErrNotHeld, outcomes: []string{"shard[a:a8]"}},
+}
+
+// hogging gives the victim all of the runtime's memory pool.
+func hogging(setUp func(*world) ID) func(*world) ID {
+	return func(w *world) ID {
+		id := setUp(w)
+		b, err := w.allocate(new(Call), &w.infra, w.infra.end-w.infra.start-blockHeader)
+		require.NoError(w.rig.t, err)
+		w.put(b.at(blockOwner), processTag(w.victim.slot()))
+		w.add(slotAt(w.victim.slot())+slotBlocks, 1)
+		w.countBlocks(-1)
+		return id
+	}
+}
+
+func expect(ok bool) error {
+	if !ok {
+		return errors.New("the act had no effect")
+	}
+	return nil
+}
+
+func finish(p *process, _ ID) error {
+	p.Announce(Activity{Finished: true})
+	return nil
+}
+
+// An impatient context ends when it has been asked often enough, and is always at
+// its deadline. So a wait takes the same steps every time, and sleeps only briefly.
+type impatient struct{ *watchedContext }
+
+func (impatient) Deadline() (time.Time, bool) { return time.Time{}, true }
+
+func waitUntilLook(looks int) func(*process, ID) error {
+	return func(p *process, id ID) error {
+		ctx := impatient{&watchedContext{context.Background(), func() bool { looks--; return looks <= 0 }}}
+		return p.Do(ctx, &Call{Op: OpGet, Object: id})
+	}
+}
+
+// sendOnceEnded sends a message that only the waiter can take.
+func sendOnceEnded(w *world) {
+	if w.ended && !w.sent {
+		w.sent = w.attempt(with(OpPut, w.id, fill('n', 9))).err == nil
+	}
+}
+
+// outliveDoom requires that waiters learn of a doom with no repair, as there is no
+// agent to make one. Then it lifts the doom, for the sake of the usual checks.
+func outliveDoom(w *world) {
+	if w.Err() != nil {
+		require.ErrorIs(w.rig.t, w.leader.woken().err, ErrNodeLost)
+		w.waiter.woken()
+		w.store(nodeFate, 0)
+	}
+}

@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"dragonmp.example/internal/session"
+	"dragonmp.example/internal/shm"
 	"dragonmp.example/internal/testenv"
 	"dragonmp.example/mp"
 	"dragonmp.example/worker"
@@ -116,4 +117,61 @@ func TestLargeResultIsReleasedOnceRead(t *testing.T) {
 			assert.Equal(t, 3<<20, len(run(t, inflate, 3<<20)))
 		}
 	}, smallPool)
+}
+
+func TestObjectTableFull(t *testing.T) {
+	inOwnJob(t, func(ctx context.Context) {
+		var last *mp.Lock
+		for {
+			l, err := mp.NewLock(ctx)
+			if err != nil {
+				assert.ErrorIs(t, err, mp.ErrOutOfMemory)
+				assert.ErrorContains(t, err, "objects; Free some, or raise DRAGON_DEFAULT_SEG_SZ")
+				break
+			}
+			last = l
+		}
+		run(t, self, none{})
+		require.NoError(t, last.Free())
+		newLock(t)
+	}, smallPool)
+}
+
+// fillRuntimePool leaves it room for no block at all.
+func fillRuntimePool(ctx context.Context) (release func()) {
+	var held []session.Handle
+	for size := 4000; size > 0; {
+		o := session.Current().BeginCreate(session.Blueprint{Kind: session.KindInternal, Spec: shm.Spec{Kind: shm.KindCell, Flags: shm.Infra}})
+		if o.Carry([][]byte{make([]byte, size)}, nil); o.Do(ctx) == nil {
+			held = append(held, o.Handle())
+		} else {
+			size /= 2
+		}
+		o.End()
+	}
+	return func() {
+		for _, h := range held {
+			must(0, session.Free(h))
+		}
+	}
+}
+
+func TestRuntimeMemoryPoolFull(t *testing.T) {
+	inOwnJob(t, func(ctx context.Context) {
+		ready := newQueue[int](t)
+		bystander := start(t, stubborn, ready)
+		get(t, ready)
+		release := fillRuntimePool(ctx)
+		for _, err := range []error{
+			errorOf(mp.Start(ctx, echo, []byte("argument"))),
+			errorOf(mp.StartCommand(ctx, []string{"/no/such/program"})),
+		} {
+			assert.ErrorIs(t, err, mp.ErrOutOfMemory)
+			assert.ErrorContains(t, err, "raise DRAGON_INF_SEG_SZ")
+		}
+		require.NoError(t, bystander.Kill())
+		assert.Contains(t, death(t, bystander).Reason, "raise DRAGON_INF_SEG_SZ")
+		release()
+		assert.Equal(t, "argument", string(run(t, echo, []byte("argument"))))
+	}, "DRAGON_INF_SEG_SZ=1M")
 }

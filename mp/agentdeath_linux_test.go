@@ -1,0 +1,99 @@
+package mp_test
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"syscall"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"dragonmp.example/internal/testenv"
+	"dragonmp.example/mp"
+	"dragonmp.example/worker"
+)
+
+// secede leaves the process group of the script that ran it.
+var secede = worker.Register("secede", func(_ context.Context, ready *mp.Queue[int]) (none, error) {
+	must(syscall.Setsid())
+	return none{}, hang(ready)
+})
+
+// frozenFamily starts one process of each kind that does nothing to end itself, and
+// returns their pids. They are stopped, which also stands for being stuck in C.
+func frozenFamily(t *testing.T, where mp.Option) (pids []int) {
+	ready := newQueue[int](t, mp.OnNode(0))
+	// Without this, the kernel's SIGHUP to a stopped group with no parent would end them.
+	const deaf = "trap '' HUP; "
+	script := wrapperOfSelf(t, deaf+`"$SELF"; exit $?`)
+	for _, name := range []string{"stubborn", "secede"} {
+		start(t, worker.External[*mp.Queue[int], none](script, name), ready, where)
+		pids = append(pids, get(t, ready))
+	}
+	r, w := io.Pipe()
+	shell(t, deaf+"sleep 150 & echo $$ $!; wait", where, mp.Stdout(w))
+	var command, descendant int
+	must(fmt.Fscanln(r, &command, &descendant))
+	pids = append(pids, command, descendant)
+	for _, pid := range pids {
+		require.NoError(t, syscall.Kill(pid, syscall.SIGSTOP))
+		testenv.AwaitStopped(t, pid)
+	}
+	return pids
+}
+
+func TestNoProcessOutlivesAKilledAgent(t *testing.T) {
+	needSubreaper(t)
+	inOwnJob(t, func(context.Context) {
+		pids := frozenFamily(t, mp.OnNode(0))
+		require.NoError(t, syscall.Kill(run(t, agentPID, none{}), syscall.SIGKILL))
+		testenv.AwaitGone(t, pids...)
+	})
+}
+
+var idleGuest = testenv.NewProgram("idleGuest", func(ctx context.Context) error {
+	must(mp.NewLock(ctx))
+	fmt.Println(os.Getpid())
+	_, err := io.ReadAll(os.Stdin)
+	return err
+})
+
+var agentAddress = worker.Register("agentAddress", func(context.Context, none) (string, error) {
+	return os.Getenv("DRAGONMP_AGENT"), nil
+})
+
+func TestNoProcessOfALostNodeOutlivesItsAgent(t *testing.T) {
+	needSubreaper(t)
+	onThreeNodes(t, func(context.Context) {
+		node := mp.OnNode(2)
+		pids := frozenFamily(t, node)
+		guest := idleGuest.Command(t, "DRAGONMP_AGENT="+run(t, agentAddress, none{}, node))
+		stdin, stdout := must(guest.StdinPipe()), must(guest.StdoutPipe())
+		defer stdin.Close()
+		require.NoError(t, guest.Start())
+		must(fmt.Fscanln(stdout, new(int)))
+
+		require.NoError(t, syscall.Kill(run(t, agentPID, none{}, node), syscall.SIGKILL))
+		testenv.AwaitGone(t, append(pids, guest.Process.Pid)...)
+		assert.ErrorContains(t, guest.Wait(), "killed")
+	})
+}
+
+func TestKilledAgentLeavesNoTemporaryFolder(t *testing.T) {
+	tmp := t.TempDir()
+	inOwnJob(t, func(context.Context) {
+		newLock(t)
+		lost := must(os.MkdirTemp("", "lost"))
+		require.NoError(t, os.Chdir(lost))
+		require.NoError(t, os.Remove(lost))
+		folder := run(t, lookAround, none{}).Dir
+		wait(t, shell(t, "echo > litter"))
+		require.FileExists(t, folder+"/litter")
+
+		require.NoError(t, syscall.Kill(run(t, agentPID, none{}), syscall.SIGKILL))
+		testenv.Eventually(t, folder+" to go", func() bool { return os.IsNotExist(errorOf(os.Stat(folder))) })
+	}, "TMPDIR="+tmp)
+}

@@ -55,6 +55,11 @@ func run(ctx context.Context, s *session.Session, out *codec.Buffer) error {
 	}
 	// No one else frees the argument while this process lives.
 	err = runner(ctx, o.Out, func() error { return session.Free(argument) }, out)
+	if err == nil {
+		// A function that answers Terminate with a result must not lose it to the flush.
+		// The grace period bounds the wait.
+		ctx = context.WithoutCancel(ctx)
+	}
 	return cmp.Or(err, s.FlushAll(ctx))
 }
 

@@ -158,7 +158,7 @@ func (m *SharedMemory) Free() error {
 	m.data = nil
 	m.mu.Unlock()
 	if err := session.Do(context.Background(), m.h, shm.OpFree); err != nil {
-		return wrap("SharedMemory.Free", ignoreClosed(err))
+		return wrap("SharedMemory.Free", ignoreGone(err))
 	}
-	return wrap("SharedMemory.Free", session.Current().ReleaseSegment(m.h))
+	return wrap("SharedMemory.Free", ignoreGone(session.Current().ReleaseSegment(m.h)))
 }

@@ -146,7 +146,7 @@ func (s *Session) handshake(token string) error {
 	s.Node, err = shm.Attach(os.NewFile(uintptr(fds[0]), "shared memory"), s.Self, s.Dir, agentAlive)
 	if err == nil {
 		if len(s.Nodes) > 1 {
-			s.remote = remote.NewClient(s.Node, s.Gateway)
+			s.remote = remote.NewClient(s.Node, s.Gateway, s.Nodes...)
 		}
 		current.Store(s)
 	}

@@ -162,6 +162,7 @@ func (p *memoryPool) free(b block) uint64 {
 	n, j := p.n, p.journal()
 	size, top := p.sizeAt(b), n.get(p.state+poolTop)
 	check(n.get(b.at(blockOwner)) != 0 && b.at(size) <= top)
+	check(size-n.get(b.at(blockLength))-blockHeader < granule) // or another's memory would go with it
 	j.set(b.at(blockOwner), 0)
 	j.set(b.at(blockLength), 0)
 	j.add(p.state+poolUsed, -int64(size))
@@ -215,6 +216,12 @@ func (p *memoryPool) unlist(b block) {
 	j := p.journal()
 	next, previous := block(p.n.get(b.at(blockNext))), block(p.n.get(b.at(blockPrev)))
 	check(p.n.get(b.at(blockOwner)) == 0 && (next == 0 || p.holds(next)) && (previous == 0 || p.holds(previous)))
+	// A block whose owner was overwritten looks free, but is in no list.
+	link := previous.at(blockNext)
+	if previous == 0 {
+		link = p.state + poolLists + sizeClass(p.sizeAt(b))*8
+	}
+	check(block(p.n.get(link)) == b)
 	if next != 0 {
 		j.set(next.at(blockPrev), uint64(previous))
 	}

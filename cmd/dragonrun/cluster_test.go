@@ -13,6 +13,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -158,6 +159,28 @@ func TestRealSSH(t *testing.T) {
 		assert.Equal(t, 1, code)
 		assert.Regexp(t, "agent on node2: ssh exited with code 255", output)
 	})
+}
+
+func TestRealCuts(t *testing.T) {
+	const timeout = 6 * time.Second
+	for name, length := range map[string]time.Duration{"short": timeout * 2 / 3, "long": 0} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			c := newCluster(t, false)
+			program := drill.Command(t)
+			cmd := c.command(c.dragonrun, "--hostlist", "node[1-3]", program.Path)
+			cmd.Env = append(cmd.Env, program.Env[len(program.Env)-1], chain, envDrillFile+"="+filepath.Join(c.SharedDir(), "held"), "DRAGONMP_NODE_TIMEOUT=6")
+			stderr := runDrill(t, cmd, length == 0, func(int) {
+				c.Cut(c.Hosts()[victim])
+				if length != 0 {
+					time.Sleep(length)
+					c.Heal(c.Hosts()[victim])
+					time.Sleep(timeout) // in which a wrong ruling would come
+				}
+			})
+			assert.Equal(t, length == 0, strings.Contains(stderr, "node 1 (node2) is lost"), stderr)
+		})
+	}
 }
 
 func TestRealSlurm(t *testing.T) {

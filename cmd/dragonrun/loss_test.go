@@ -56,7 +56,7 @@ var holdLock = worker.Register("drill: hold", func(ctx context.Context, k drillK
 	return struct{}{}, errors.Join(k.Go.Wait(ctx), k.Lock.Unlock())
 })
 
-var count = worker.Register("drill: count", func(ctx context.Context, k drillKit) (n int, err error) {
+var countOn = worker.Register("drill: count", func(ctx context.Context, k drillKit) (n int, err error) {
 	for ; err == nil; n++ {
 		fmt.Println("line", n)
 		err = k.Numbers.Put(ctx, n)
@@ -100,7 +100,7 @@ var drill = testenv.NewProgram("drill", func(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	counter, err := mp.Start(ctx, count, k, mp.OnNode(bystander))
+	counter, err := mp.Start(ctx, countOn, k, mp.OnNode(bystander))
 	if err != nil {
 		return err
 	}
@@ -120,7 +120,7 @@ var drill = testenv.NewProgram("drill", func(ctx context.Context) error {
 	fmt.Println("ready", agent)
 	go func() {
 		_, _ = io.Copy(io.Discard, os.Stdin)
-		_ = errors.Join(far.Put(ctx, 1), k.Go.Set(ctx))
+		_ = errors.Join(far.Put(ctx, 1), k.Go.Set())
 	}()
 	lockErr := k.Lock.Lock(ctx)
 	if errors.Is(lockErr, mp.ErrOwnerDied) {
@@ -130,7 +130,7 @@ var drill = testenv.NewProgram("drill", func(ctx context.Context) error {
 	_, waitErr := holder.Wait(ctx)
 	fmt.Println("lock:", kindOf(lockErr), "get:", kindOf(getErr), "wait:", kindOf(waitErr))
 
-	setErr := k.Go.Set(ctx)
+	setErr := k.Go.Set()
 	results, mapErr := doubles.Get(ctx)
 	closeErr := k.Numbers.Close()
 	lines, countErr := counter.Wait(ctx)

@@ -238,16 +238,20 @@ func TestNothingIsLeft(t *testing.T) {
 	})
 }
 
+func killsStoppedProcesses() bool {
+	return runtime.GOOS == "linux" && !strings.Contains(testenv.Tags(), "dragonmp_portable")
+}
+
 // awaitGoneAfterLoss allows for systems on which nothing ends a plain command
 // whose agent was killed.
 func awaitGoneAfterLoss(t *testing.T, pids [][]int, lost int) {
-	if runtime.GOOS != "linux" || strings.Contains(testenv.Tags(), "dragonmp_portable") {
+	if !killsStoppedProcesses() {
 		require.NoError(t, syscall.Kill(-pids[lost][0], syscall.SIGKILL))
 	}
 	testenv.AwaitGone(t, slices.Concat(pids...)...)
 }
 
-func TestALostNodeEndsTheJob(t *testing.T) {
+func TestALostRankEndsTheJob(t *testing.T) {
 	onThreeNodes(t, func(t *testing.T, s *site, flags []string) {
 		cmd := s.command(flags, "-n", "3", "sh", "-c", family)
 		pids, _, stderr := startFamilies(t, cmd, 3)
@@ -259,13 +263,13 @@ func TestALostNodeEndsTheJob(t *testing.T) {
 	})
 }
 
-func TestASilentNodeEndsTheJob(t *testing.T) {
+func TestASilentRankEndsTheJob(t *testing.T) {
 	s := newSite(t)
 	cmd := s.command([]string{"--local-nodes", "2", "-n", "2"}, "sh", "-c", family)
 	cmd.Env = append(cmd.Env, "DRAGONMP_NODE_TIMEOUT=2")
 	pids, _, stderr := startFamilies(t, cmd, 2)
 	require.NoError(t, syscall.Kill(pids[1][1], syscall.SIGSTOP))
 	require.Error(t, cmd.Wait())
-	assert.Regexp(t, `node 1 \(\S+\) is lost: nothing was heard from it for 2s`, stderr.String())
+	assert.Regexp(t, `node 1 \(\S+\) is lost: .*nothing was heard from it for 2s`, stderr.String())
 	awaitGoneAfterLoss(t, pids, 1)
 }

@@ -124,11 +124,21 @@ func TestCrashInCGivesItsCause(t *testing.T) {
 	out, err := exec.Command("go", "build", "-tags", testenv.Tags(), "-o", binary, "./testdata/crash").CombinedOutput()
 	require.NoError(t, err, "%s", out)
 
-	for _, c := range []struct{ name, reason, detail string }{{"fault", "SIGSEGV", "SIGSEGV: segmentation violation"}, {"assert", "SIGABRT", "size > 0"}} {
+	for _, c := range []struct{ name, reason, detail string }{
+		{"fault", "SIGSEGV", "SIGSEGV: segmentation violation"},
+		{"assert", "SIGABRT", "size > 0"},
+		{"abort", "SIGABRT", "SIGABRT: abort"},
+		{"bus", "SIGBUS", "SIGBUS: bus error"},
+		{"divide", "SIGFPE", "SIGFPE: floating-point exception"},
+	} {
 		_, err := call(t, worker.External[int, int](binary, c.name), 0, mp.Stderr(io.Discard))
 		exit := exitOf(t, err)
 		assert.Equal(t, 2, exit.Code)
 		assert.Contains(t, exit.Stderr, c.detail)
 		assert.Regexp(t, c.reason+`.*\(in C code\)`, exit.Error())
+		assert.Contains(t, exit.Reason, c.detail)
 	}
+
+	_, err = call(t, worker.External[int, int](binary, "thread"), 0, mp.Stderr(io.Discard), mp.Dir(t.TempDir()))
+	assert.Regexp(t, "SIGSEGV.*in C code", exitOf(t, err).Error())
 }

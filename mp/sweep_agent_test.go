@@ -188,7 +188,6 @@ func (e estate) checkRepaired(ctx context.Context) error {
 }
 
 func TestSweepTheAgentsRepair(t *testing.T) {
-	needOneNode(t)
 	step := halfSent(t)
 	for _, harm := range []testenv.Harm{testenv.Kill, testenv.PauseAll} {
 		t.Run(string(harm), func(t *testing.T) {

@@ -26,13 +26,6 @@ func await(happened func() bool) {
 	}
 }
 
-func needOneNode(t *testing.T) {
-	t.Helper()
-	if len(must(mp.Nodes(t.Context()))) > 1 {
-		t.Skip("the sweep watches one node")
-	}
-}
-
 // harmed registers a function that is the victim of its process's trap until it returns.
 func harmed[A any](name string, fn func(context.Context, A) error) *worker.Func[A, none] {
 	return worker.Register(name, func(ctx context.Context, arg A) (none, error) {
@@ -45,16 +38,9 @@ func harmed[A any](name string, fn func(context.Context, A) error) *worker.Func[
 
 // eachHarm runs a sweep of kills, and one of pauses.
 func eachHarm(t *testing.T, atLeast int, trial func(*testing.T, *testenv.Fault)) {
-	needOneNode(t)
 	for _, harm := range []testenv.Harm{testenv.Kill, testenv.PauseAll} {
 		t.Run(string(harm), func(t *testing.T) { testenv.Sweep{Harm: harm, AtLeast: atLeast}.Run(t, trial) })
 	}
-}
-
-// requireNoLeak checks shared memory once the test has freed what it makes from now on.
-func requireNoLeak(t *testing.T) {
-	before := testenv.Usage(t)
-	t.Cleanup(func() { testenv.AwaitUsage(t, before) })
 }
 
 // survives waits for a victim, which may have been killed but must not fail.
@@ -95,7 +81,7 @@ var growValue = harmed("growValue", func(ctx context.Context, v *mp.Value[[]byte
 
 func TestSweepValueUpdate(t *testing.T) {
 	eachHarm(t, 20, func(t *testing.T, f *testenv.Fault) {
-		requireNoLeak(t)
+		testenv.RequireNoLeak(t)
 		v := newValue(t, firstValue)
 		survived := survives(t, f, start(t, growValue, v))
 		value, err := v.Update(testenv.Context(t), slices.Clone)
@@ -111,7 +97,7 @@ var growEntry = harmed("growEntry", func(ctx context.Context, d *mp.Dict[int, []
 
 func TestSweepDictUpdate(t *testing.T) {
 	eachHarm(t, 20, func(t *testing.T, f *testenv.Fault) {
-		requireNoLeak(t)
+		testenv.RequireNoLeak(t)
 		ctx := testenv.Context(t)
 		d := must(mp.NewDict[int, []byte](ctx, mp.Shards(1)))
 		require.NoError(t, d.Put(ctx, 1, firstValue))
@@ -143,7 +129,7 @@ var keepVigil = worker.Register("keepVigil", func(ctx context.Context, v vigil) 
 // waiter either gets that, or learns that the lock's holder died.
 func TestSweepConditionWait(t *testing.T) {
 	eachHarm(t, 20, func(t *testing.T, f *testenv.Fault) {
-		requireNoLeak(t)
+		testenv.RequireNoLeak(t)
 		ctx := testenv.Context(t)
 		c := must(mp.NewCondition(ctx))
 		v := vigil{c, newQueue[int](t)}
@@ -205,6 +191,21 @@ func TestSweepConstructors(t *testing.T) {
 	}
 }
 
+var makeAndClosePipe = harmed("makeAndClosePipe", func(ctx context.Context, _ none) error {
+	first, second, err := mp.Pipe[int](ctx)
+	if err != nil {
+		return err
+	}
+	return errors.Join(first.Close(), second.Close())
+})
+
+func TestSweepAPipesLife(t *testing.T) {
+	eachHarm(t, 50, func(t *testing.T, f *testenv.Fault) {
+		testenv.RequireNoLeak(t)
+		survives(t, f, start(t, makeAndClosePipe, none{}))
+	})
+}
+
 var startStubborn = harmed("startStubborn", func(ctx context.Context, ready *mp.Queue[int]) error {
 	_, err := mp.Start(ctx, stubborn, ready)
 	return err
@@ -212,7 +213,7 @@ var startStubborn = harmed("startStubborn", func(ctx context.Context, ready *mp.
 
 func TestSweepStart(t *testing.T) {
 	eachHarm(t, 20, func(t *testing.T, f *testenv.Fault) {
-		requireNoLeak(t)
+		testenv.RequireNoLeak(t)
 		ready := newQueue[int](t)
 		survives(t, f, start(t, startStubborn, ready))
 		for _, pid := range drain(t, ready) {
@@ -231,7 +232,7 @@ var passEndOn = harmed("passEndOn", func(ctx context.Context, r relay) error { r
 // The agent takes seconds to give up a copy that was announced and never sent, so
 // the ends of all trials are awaited together.
 func TestSweepAPutThatCarriesAConn(t *testing.T) {
-	requireNoLeak(t)
+	testenv.RequireNoLeak(t)
 	q := newQueue[*mp.Conn[int]](t)
 	var peers []*mp.Conn[int]
 	eachHarm(t, 10, func(t *testing.T, f *testenv.Fault) {

@@ -14,6 +14,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"dragonmp.example/internal/session"
 	"dragonmp.example/internal/shm"
 	"dragonmp.example/internal/testenv"
 	"dragonmp.example/mp"
@@ -52,25 +53,23 @@ type trial struct {
 	diary string
 }
 
-// sweep runs body for each step under each strategy, and checks that all shared
-// memory comes back each time.
+// sweep runs body for each step under each strategy.
 func sweep(t *testing.T, atLeast int, body func(trial), harms ...testenv.Harm) {
-	if len(must(mp.Nodes(t.Context()))) > 1 {
-		t.Skip("the sweep watches one node")
-	}
-	eachStrategy(t, func(t *testing.T, s suite) {
-		diary := filepath.Join(t.TempDir(), "diary")
-		for _, harm := range harms {
-			t.Run(string(harm), func(t *testing.T) {
-				testenv.Sweep{Harm: harm, AtLeast: atLeast}.Run(t, func(t *testing.T, f *testenv.Fault) {
-					require.NoError(t, os.WriteFile(diary, nil, 0o600))
-					before := testenv.Usage(t)
-					t.Cleanup(func() { testenv.AwaitUsage(t, before) })
-					body(trial{suite{t, testenv.Context(t), s.strategy}, f, diary})
-				})
+	eachStrategy(t, func(t *testing.T, s suite) { sweepUnder(t, s.strategy, atLeast, body, harms...) })
+}
+
+// sweepUnder also checks that all shared memory comes back after each trial.
+func sweepUnder(t *testing.T, strategy pool.Strategy, atLeast int, body func(trial), harms ...testenv.Harm) {
+	diary := filepath.Join(t.TempDir(), "diary")
+	for _, harm := range harms {
+		t.Run(string(harm), func(t *testing.T) {
+			testenv.Sweep{Harm: harm, AtLeast: atLeast}.Run(t, func(t *testing.T, f *testenv.Fault) {
+				require.NoError(t, os.WriteFile(diary, nil, 0o600))
+				testenv.RequireNoLeak(t)
+				body(trial{suite{t, testenv.Context(t), strategy}, f, diary})
 			})
-		}
-	})
+		})
+	}
 }
 
 func must[T any](v T, err error) T {
@@ -229,6 +228,35 @@ func TestSweepRetriesBesideAnotherWorker(t *testing.T) {
 		require.NoError(tr.t, err)
 		require.NoError(tr.t, tr.finish(p, fresh))
 	}, testenv.Kill, testenv.Pause)
+}
+
+var identify = worker.Register("identify", func(context.Context, int) (shm.Owner, error) { return session.Current().Self, nil })
+
+// The victim is stopped before it is killed, to see whether it has announced the chunk.
+func TestSweepAChunkThatWasNotBegun(t *testing.T) {
+	sweepUnder(t, pool.Patched, 10, func(tr trial) {
+		p := tr.newPool(1)
+		pid, err := pool.Apply(tr.ctx, p, getPID, 0)
+		require.NoError(tr.t, err)
+		owner, err := pool.Apply(tr.ctx, p, identify, 0)
+		require.NoError(tr.t, err)
+		node := session.Current().Node
+		last := node.LastActivity(owner).Task
+		tr.fault.Trap.Aim(pid)
+		result := pool.ApplyAsync(tr.ctx, p, doChore, tr.chores(small)[0])
+		begun := false
+		select {
+		case <-result.Done():
+		case <-tr.fault.Struck:
+			testenv.AwaitStopped(tr.t, pid)
+			begun = node.LastActivity(owner).Task != last
+			kill(tr.t, pid)
+		}
+		if _, err = result.Get(tr.ctx); !begun {
+			require.NoError(tr.t, err)
+			require.Equal(tr.t, 1, tr.timesRun(0))
+		}
+	}, testenv.Freeze)
 }
 
 func TestSweepBroadcast(t *testing.T) {

@@ -26,6 +26,7 @@ type Harm string
 const (
 	Kill     Harm = "kill"     // at step 1 of one trial, at step 2 of the next, and so on
 	Pause    Harm = "pause"    // likewise
+	Freeze   Harm = "freeze"   // likewise, and the trial has to kill it
 	PauseAll Harm = "pauseAll" // at every step of a single trial
 )
 
@@ -47,6 +48,9 @@ const (
 // Run calls trial with a fault for each step, until the victim has no more. The
 // trial, or its victim, must aim the fault.
 func (s Sweep) Run(t *testing.T, trial func(*testing.T, *Fault)) {
+	if job := session.Launched(); job != nil && len(job.Nodes) > 1 {
+		t.Skip("a sweep watches one node")
+	}
 	var next, struck, misses atomic.Int64
 	var lanes sync.WaitGroup
 	for range max(s.Jobs, 1) {
@@ -129,7 +133,7 @@ func (f *Fault) arm(step int) {
 			if f.victim, f.strikes = pid, f.strikes+1; f.strikes == 1 {
 				close(struck)
 			}
-			if f.harm == Kill {
+			if f.harm == Kill || f.harm == Freeze {
 				return
 			}
 			f.resume(pid, f.harm == PauseAll && !last)
@@ -167,6 +171,9 @@ func (f *Fault) End() (killed int) {
 // AimHere makes this process the victim of the trap that it started with.
 func AimHere() { shm.OwnTrap().Aim(os.Getpid()) }
 
+// Spare undoes [AimHere].
+func Spare() { shm.OwnTrap().Spare() }
+
 // Usage returns how much of this node's shared memory is taken.
 func Usage(t testing.TB) shm.Usage {
 	s, err := session.Get()
@@ -174,18 +181,18 @@ func Usage(t testing.TB) shm.Usage {
 	return s.Node.Usage()
 }
 
-// AwaitUsage waits until no more shared memory is taken than before. Less is possible,
-// as the collector frees the records of earlier tests' processes.
-func AwaitUsage(t testing.TB, before shm.Usage) {
-	t.Helper()
-	for began := time.Now(); ; time.Sleep(time.Millisecond) {
-		now := Usage(t)
-		if now.Objects <= before.Objects && now.UserBytes <= before.UserBytes && now.InfraBytes <= before.InfraBytes {
-			return
+// RequireNoLeak checks, once the test has freed what it makes from now on, that no
+// more shared memory is taken than now. Less is possible, as the collector frees the
+// records of earlier tests' processes.
+func RequireNoLeak(t testing.TB) {
+	before := Usage(t)
+	t.Cleanup(func() {
+		for began := time.Now(); !t.Failed(); time.Sleep(time.Millisecond) {
+			now := Usage(t)
+			if now.Objects <= before.Objects && now.UserBytes <= before.UserBytes && now.InfraBytes <= before.InfraBytes {
+				return
+			}
+			require.Less(t, time.Since(began), Watchdog, "shared memory leaked: %+v before, and now %+v", before, now)
 		}
-		require.Less(t, time.Since(began), Watchdog, "shared memory leaked: %+v before, and now %+v", before, now)
-	}
+	})
 }
-
-// Spare undoes [AimHere].
-func Spare() { shm.OwnTrap().Spare() }

@@ -44,7 +44,7 @@ func (p *payload[T]) put(ctx context.Context, channel *session.Handle, v T, limi
 	}
 	o := session.Begin(*channel, shm.OpPut)
 	defer o.End()
-	o.A = limit
+	o.A, o.B = limit, shm.WantReceipt
 	o.Carry(parts, handles)
 	if err = o.Do(ctx); err == nil && o.M != 0 {
 		err = awaitReceipt(ctx, o)
@@ -55,6 +55,19 @@ func (p *payload[T]) put(ctx context.Context, channel *session.Handle, v T, limi
 // awaitReceipt waits until the message that o sent has been taken. If ctx ends
 // first it takes the message back, so that the send had no effect.
 func awaitReceipt(ctx context.Context, o *session.Op) error {
+	receipt := session.Sibling(o.Handle(), o.Receipt().Word(), session.KindInternal)
+	defer session.Current().FreeSoon(receipt)
+	err := awaitTaken(ctx, o)
+	// The receiver may have freed the channel as soon as it had the message.
+	if errors.Is(err, shm.ErrFreed) {
+		if _, link, askErr := session.Ask(context.Background(), receipt, shm.OpDescribe, 0, 0); askErr == nil && link == 0 {
+			return nil
+		}
+	}
+	return err
+}
+
+func awaitTaken(ctx context.Context, o *session.Op) error {
 	number, place := o.N, o.M
 	o.Again(shm.OpAwaitTaken)
 	o.A = number

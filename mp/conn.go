@@ -170,7 +170,7 @@ func (c *Conn[T]) Close() error {
 	h := c.held()
 	abandoned, err := holds.drop(c.h, h)
 	if abandoned {
-		err = c.destroy(h.back)
+		err = session.FreePipe(c.h)
 	}
 	return wrap("Conn.Close", err)
 }
@@ -178,16 +178,9 @@ func (c *Conn[T]) Close() error {
 // Free destroys the whole pipe, whoever holds its ends. Freeing it again does
 // nothing.
 func (c *Conn[T]) Free() error {
-	_, back, err := session.Ask(context.Background(), c.h, shm.OpDescribe, 0, 0)
-	if err == nil {
-		err = c.destroy(back)
-	}
+	err := session.FreePipe(c.h)
 	holds.forgetPipe(c.h)
-	return wrap("Conn.Free", ignoreClosed(err))
-}
-
-func (c *Conn[T]) destroy(back uint64) error {
-	return errors.Join(session.Free(session.Sibling(c.h, back, session.KindInternal)), session.Free(c.h))
+	return wrap("Conn.Free", ignoreGone(err))
 }
 
 func ignoreClosed(err error) error {

@@ -2,27 +2,24 @@ package agent
 
 import (
 	"errors"
-	"slices"
+	"sync"
 	"time"
 
 	"dragonmp.example/internal/shm"
 )
 
 const (
-	houseInterval = 500 * time.Millisecond
+	houseInterval = 250 * time.Millisecond
 
 	// Memory that lies unused for this many rounds is given back.
-	trimRounds = 4
-	// A pipe's end is given up when it has looked lost in this many rounds running.
-	// One look is not enough, as a receiver may be between taking it and decoding it.
-	lostRounds = 3
+	trimRounds = 8
 )
 
 // keepHouse does what no process can be relied on to do, until the job ends.
 func (a *Agent) keepHouse() {
 	ticker := time.NewTicker(houseInterval)
 	defer ticker.Stop()
-	var suspects map[pipeEnd]int
+	var inquiries sync.Map // of pipeEnd
 	for round := 1; ; round++ {
 		select {
 		case <-ticker.C:
@@ -33,44 +30,39 @@ func (a *Agent) keepHouse() {
 			a.node.Trim()
 			a.sweepSegments()
 		}
-		suspects = a.giveUpLostEnds(suspects)
+		a.node.FreeLostParcels()
+		for limbo := range a.node.Limbos(a.ctx) {
+			// An inquiry can be held up by a paused process or a silent node.
+			end := pipeEnd{limbo.Pipe, limbo.End}
+			if _, underWay := inquiries.LoadOrStore(end, nil); !underWay {
+				go func() {
+					defer inquiries.Delete(end)
+					a.giveUpLostCopies(limbo)
+				}()
+			}
+		}
 	}
 }
 
 type pipeEnd struct {
-	pipe        shm.ID
-	end, copies uint64
+	pipe shm.ID
+	end  uint64
 }
 
-// giveUpLostEnds closes the pipe ends whose only copies were in messages that are
-// gone: taken by a process that then died, or freed with their queue.
-func (a *Agent) giveUpLostEnds(before map[pipeEnd]int) (suspects map[pipeEnd]int) {
-	for limbo := range a.node.Limbos(a.ctx) {
-		if slices.ContainsFunc(limbo.Carriers, a.mayStillCarry) {
-			continue
+// giveUpLostCopies drops the copies of an end whose carriers have been freed, or
+// lost with their node. It stops at the first that is left, which keeps the end open.
+func (a *Agent) giveUpLostCopies(limbo shm.Limbo) {
+	for _, carrier := range limbo.Carriers {
+		if !a.isGone(carrier) || a.node.GiveUp(a.ctx, limbo, carrier) != nil {
+			return
 		}
-		end := pipeEnd{limbo.Pipe, limbo.End, limbo.Copies}
-		if before[end]+1 == lostRounds {
-			_ = a.node.GiveUp(a.ctx, limbo) // it may have been freed meanwhile
-			continue
-		}
-		if suspects == nil {
-			suspects = map[pipeEnd]int{}
-		}
-		suspects[end] = before[end] + 1
 	}
-	return suspects
 }
 
-func (a *Agent) mayStillCarry(carrier shm.Carrier) bool {
-	c := shm.Call{Op: shm.OpDescribe, Object: carrier.ID}
-	err := a.callNode(a.node.Self(), carrier.Node, &c)
-	if err == nil && (c.Described().Kind == shm.KindChannel || c.Described().Kind == shm.KindPipe) {
-		c.Op = shm.OpLength
-		c.N = 0
-		if err = a.callNode(a.node.Self(), carrier.Node, &c); err == nil {
-			return c.N > 0
-		}
+func (a *Agent) isGone(carrier shm.Carrier) bool {
+	if int(carrier.Node) == a.index {
+		return !a.node.Exists(carrier.ID)
 	}
-	return !errors.Is(err, shm.ErrClosed) && !errors.Is(err, shm.ErrNodeLost)
+	err := a.callNode(a.node.Self(), carrier.Node, &shm.Call{Op: shm.OpDescribe, Object: carrier.ID})
+	return errors.Is(err, shm.ErrClosed) || errors.Is(err, shm.ErrNodeLost)
 }

@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"reflect"
 	"strings"
 	"sync"
@@ -17,13 +18,21 @@ import (
 type Handle struct {
 	Job, Node, ID, Gen uint32
 	Kind, Part         uint8
+
+	// Ticket tells one encoded copy from another. It is 0 except in what
+	// [Buffer.Handles] returns for a kind that was given to [OnArrival].
+	Ticket uint32 `msgpack:",omitempty"`
 }
 
-const handleBytes = 18
+const (
+	handleBytes = 18
+	ticketBytes = 4
+)
 
 var (
-	handleHooks [256]func(Handle) error
-	handlePlans sync.Map // qualified name to *plan
+	handleHooks  [256]func(Handle) error
+	arrivalHooks [256]func(Handle)
+	handlePlans  sync.Map // qualified name to *plan
 )
 
 // OnHandle makes Decode call fn for every handle of the given kind, and fail if
@@ -31,6 +40,21 @@ var (
 // while packages are being initialized.
 func OnHandle(kind uint8, fn func(Handle) error) {
 	handleHooks[kind] = fn
+}
+
+// OnArrival gives each encoded copy of a handle of the given kind a random Ticket,
+// and makes Decode call fn with it, after any function given to [OnHandle]. It may
+// be called only while packages are being initialized.
+func OnArrival(kind uint8, fn func(Handle)) {
+	arrivalHooks[kind] = fn
+}
+
+// handleSize is the size of an encoded handle, without its type's name.
+func handleSize(kind uint8) int {
+	if arrivalHooks[kind] != nil {
+		return handleBytes + ticketBytes
+	}
+	return handleBytes
 }
 
 func isHandle(t reflect.Type) bool {
@@ -67,37 +91,60 @@ func (b *Buffer) encodeHandle(pl *plan, h Handle, star string) error {
 	if !b.inAny {
 		star, name = "", ""
 	}
-	if err := b.putExtHead(extHandle, handleBytes+len(star)+len(name)); err != nil {
+	if err := b.putExtHead(extHandle, handleSize(h.Kind)+len(star)+len(name)); err != nil {
 		return err
 	}
 	for _, word := range [...]uint32{h.Job, h.Node, h.ID, h.Gen} {
 		b.buf = binary.LittleEndian.AppendUint32(b.buf, word)
 	}
-	b.buf = append(append(append(b.buf, h.Kind, h.Part), star...), name...)
+	if b.buf = append(b.buf, h.Kind, h.Part); arrivalHooks[h.Kind] != nil {
+		h.Ticket = rand.Uint32()
+		b.buf = binary.LittleEndian.AppendUint32(b.buf, h.Ticket)
+	}
+	b.buf = append(append(b.buf, star...), name...)
 	b.handles = append(b.handles, h)
 	return nil
 }
 
-func (d *decoder) decodeHandle(h *Handle, body []byte) error {
+// sizeOfHandleIn is handleSize for the handle that body should begin with.
+func sizeOfHandleIn(body []byte) int {
 	if len(body) < handleBytes {
-		return fmt.Errorf("a handle has %d bytes, not %d", handleBytes, len(body))
+		return handleBytes
+	}
+	return handleSize(body[16])
+}
+
+func (d *decoder) decodeHandle(h *Handle, body []byte) error {
+	if size := sizeOfHandleIn(body); len(body) < size {
+		return fmt.Errorf("a handle has %d bytes, not %d", size, len(body))
 	}
 	le := binary.LittleEndian
 	*h = Handle{
 		Job: le.Uint32(body), Node: le.Uint32(body[4:]), ID: le.Uint32(body[8:]), Gen: le.Uint32(body[12:]),
 		Kind: body[16], Part: body[17],
 	}
-	if hook := handleHooks[h.Kind]; hook != nil && !d.trial {
-		return hook(*h)
+	if d.trial {
+		return nil
+	}
+	if hook := handleHooks[h.Kind]; hook != nil {
+		if err := hook(*h); err != nil {
+			return err
+		}
+	}
+	if hook := arrivalHooks[h.Kind]; hook != nil {
+		arrived := *h
+		arrived.Ticket = le.Uint32(body[handleBytes:])
+		hook(arrived)
 	}
 	return nil
 }
 
 func (d *decoder) decodeAnyHandle(body []byte) (any, error) {
-	if len(body) <= handleBytes {
+	size := sizeOfHandleIn(body)
+	if len(body) <= size {
 		return nil, errors.New("a handle was sent without its type's name, so it cannot be decoded into any; use a concrete type")
 	}
-	name, isPointer := strings.CutPrefix(string(body[handleBytes:]), "*")
+	name, isPointer := strings.CutPrefix(string(body[size:]), "*")
 	pl, err := handlePlan(name)
 	if err != nil {
 		return nil, err

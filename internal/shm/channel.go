@@ -36,10 +36,11 @@ const (
 type stamp uint64
 
 const (
-	recordInline = iota + 1 // the message follows, and the value is its length
-	recordBlock             // the value is the block that holds the message
-	recordJump              // the value is the next segment; it has no number
-	recordVoid              // withdrawn; the value is the length to skip
+	recordInline  = iota + 1 // the message follows, and the value is its length
+	recordBlock              // the value is the block that holds the message
+	recordJump               // the value is the next segment; it has no number
+	recordVoid               // withdrawn; the value is the length to skip
+	recordTracked            // the value is trackedBytes; see parcel.go
 
 	numberMask = 1<<19 - 1
 )
@@ -58,6 +59,16 @@ func (s stamp) size() uint64 {
 		return 8
 	}
 	return 8 + roundUp(s.value(), 8)
+}
+
+func (s stamp) hasBlock() bool { return s.kind() == recordBlock || s.kind() == recordTracked }
+
+// blockIn returns the offset of the block that holds the message of the record at.
+func (n *Node) blockIn(at uint64, s stamp) uint64 {
+	if s.kind() == recordTracked {
+		return n.get(at + trackedBlock)
+	}
+	return s.value()
 }
 
 func prepareChannel(n *Node, c *Call, s Spec) error {
@@ -84,8 +95,8 @@ func channelBlocks(n *Node, o object, visit func(uint64)) {
 			segment = block(s.value())
 			at = segment.payload()
 			continue
-		case recordBlock:
-			visit(s.value())
+		case recordBlock, recordTracked:
+			visit(n.blockIn(at, s))
 		}
 		at += s.size()
 		check(at < segment.at(n.get(segment.at(blockSize))))
@@ -93,7 +104,7 @@ func channelBlocks(n *Node, o object, visit func(uint64)) {
 }
 
 func closeChannel(n *Node, c *Call, o object) error {
-	n.store(o.at(objectClosed), 1)
+	n.cas(o.at(objectClosed), 0, 1)
 	c.announce(o.changed(), o.drained())
 	return nil
 }
@@ -108,14 +119,21 @@ func closeChannel(n *Node, c *Call, o object) error {
 func (n *Node) repairSending(o object, dead uint64) {
 	tail, handover := n.get(o.at(channelTail)), n.get(o.at(channelHandover))
 	s := stamp(n.load(tail))
-	if s == 0 && handover != 0 {
-		n.put(block(handover).at(blockOwner), processTag(dead))
+	if b := block(handover &^ handoverTracked); s == 0 && b != 0 {
+		check(n.poolOf(b).holds(b) && n.get(b.at(blockOwner)) == o.tag() || n.get(b.at(blockOwner)) == processTag(dead))
+		n.put(b.at(blockOwner), processTag(dead))
+		if handover&handoverTracked != 0 {
+			n.returnParcel(tail, Owner(n.get(slotAt(dead)+slotOwner)))
+		}
 	}
 	n.put(o.at(channelHandover), 0)
 	switch {
 	case s == 0:
 	case s.kind() == recordJump:
-		n.enterSegment(o, block(s.value()))
+		segment := block(s.value())
+		owner := n.get(segment.at(blockOwner))
+		check(n.poolOf(segment).holds(segment) && (owner == o.tag() || owner == processTag(dead)))
+		n.enterSegment(o, segment)
 	default:
 		if sent := n.get(o.at(channelSent)); !s.is(sent) {
 			n.put(o.at(channelSent), sent+1)

@@ -14,7 +14,7 @@ func (n *Node) enterQuickly(id ID, which uint64) (object, bool) {
 	if s := n.spec(o); s.Kind != KindChannel && s.Kind != KindPipe || s.Flags&(Receipts|Rendezvous|Joinable) != 0 {
 		return 0, false
 	}
-	return o, n.cas(o.at(which), free, free|n.slot)
+	return o, n.cas(o.at(which), free, free|latch(o.at(which)).markOf(n.slot))
 }
 
 // inPools reports whether a small record at an offset would lie in the memory pools.
@@ -36,7 +36,7 @@ func (n *Node) PutQuickly(id ID, data [][]byte) (sent bool) {
 	tail, segment, count := n.get(o.at(channelTail)), n.get(o.at(channelLast)), n.get(o.at(channelSent))
 	s, limit := newStamp(recordInline, count+1, size), n.get(o.at(objectLimit))
 	if sent = n.load(o.at(objectClosed)) == 0 && (limit == 0 || count-n.get(o.at(channelSeenGone)) < limit) &&
-		n.inPools(segment) && n.inPools(tail) && tail > segment && tail+s.size()+8 <= segment+n.get(segment+blockSize); sent {
+		n.inPools(segment) && n.inPools(tail) && tail > segment && tail+s.size()+8 <= segment+n.get(segment+blockSize) && n.isWhole(segment); sent {
 		n.writeRecord(o, tail, s, data, 0)
 	}
 	n.release(o.sending(), id.Gen)

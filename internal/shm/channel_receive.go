@@ -37,7 +37,7 @@ func (n *Node) frontRecord(o object) stamp {
 			n.discard(old)
 			continue
 		}
-		check(s.is(n.get(o.at(channelTaken))+1) && s.kind()-1 < recordVoid && s.size() <= 8+inlineLimit)
+		check(head%8 == 0 && s.is(n.get(o.at(channelTaken))+1) && s.kind()-1 < recordTracked && s.size() <= 8+inlineLimit)
 		if s.kind() != recordVoid {
 			return s
 		}
@@ -48,17 +48,31 @@ func (n *Node) frontRecord(o object) stamp {
 	}
 }
 
+// frontOrEmpty is frontRecord for a caller that will not wait and look again, and
+// so must not take a stamp that was erased for the channel's end. It reads the
+// senders' cache line.
+func (n *Node) frontOrEmpty(o object) stamp {
+	sent := n.load(o.at(channelSent)) // a record is counted after it is committed
+	s := n.frontRecord(o)
+	check(s != 0 || sent <= n.get(o.at(channelTaken)))
+	return s
+}
+
 // awaitRecord is frontRecord for a receiver that waits.
 func (n *Node) awaitRecord(c *Call, o object) (stamp, error) {
 	if s := n.frontRecord(o); s != 0 {
 		return s, nil
 	}
-	if n.load(o.at(objectClosed)) == 0 {
+	closed := n.load(o.at(objectClosed)) != 0
+	if !closed && !c.NoWait {
 		return 0, c.await(o.changed())
 	}
 	// A message may have come between the look and the close.
-	if s := n.frontRecord(o); s != 0 {
+	if s := n.frontOrEmpty(o); s != 0 {
 		return s, nil
+	}
+	if !closed {
+		return 0, c.await(o.changed())
 	}
 	return 0, ErrClosed
 }
@@ -69,7 +83,7 @@ func get(n *Node, c *Call, o object) error {
 		return err
 	}
 	head := n.get(o.at(channelHead))
-	if s.kind() == recordBlock {
+	if s.hasBlock() {
 		return n.takeBlock(c, o, s)
 	}
 	c.copyOut(n.bytes(head+8, s.value()))
@@ -94,7 +108,7 @@ func getMany(n *Node, c *Call, o object) error {
 	if err != nil {
 		return err
 	}
-	if s.kind() == recordBlock {
+	if s.hasBlock() {
 		err := n.takeBlock(c, o, s)
 		c.Ends = append(c.Ends[:0], len(c.Out))
 		return err
@@ -115,16 +129,20 @@ func getMany(n *Node, c *Call, o object) error {
 // takeBlock hands a large message's block to the receiver, which reads it in
 // place after the latch is free.
 func (n *Node) takeBlock(c *Call, o object, s stamp) error {
-	b := n.blockOf(o, s.value())
+	head := n.get(o.at(channelHead))
+	b := n.blockOf(o, n.blockIn(head, s))
+	check(n.isWhole(uint64(b)) && uint64(b) != n.get(o.at(channelFirst)) && uint64(b) != n.load(o.at(channelLast)))
 	c.Out = n.contents(b)
 	n.countBlocks(1)
 	n.change(c, o).set(b.at(blockOwner), processTag(n.slot))
-	if err := n.pass(c, o, 1, n.get(o.at(channelHead))+s.size()); err != nil {
+	parcel := n.claimParcel(c, o, head, s)
+	if err := n.pass(c, o, 1, head+s.size()); err != nil {
 		c.journal.undo()
 		n.countBlocks(-1)
 		return err
 	}
-	c.taken = b
+	n.signReceipt(head, s)
+	c.taken, c.M = b, parcel
 	return nil
 }
 
@@ -185,6 +203,9 @@ func peek(n *Node, c *Call, o object) error {
 // length asks the first record whether the channel is empty, because a sender
 // counts its record only after committing it.
 func length(n *Node, c *Call, o object) error {
+	if err := n.audit(c, o); err != nil {
+		return err
+	}
 	if !n.unread(o) && n.frontRecord(o) != 0 {
 		c.N = uint64(max(int64(n.load(o.at(channelSent))-n.get(o.at(channelGone))), 1))
 	}

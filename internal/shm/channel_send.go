@@ -3,16 +3,31 @@ package shm
 // stageMessage copies a large message while no latch is held. It waits for room
 // first, so that blocked senders take no memory.
 func stageMessage(n *Node, c *Call, o object) error {
-	if sizeOf(c.Data) <= inlineLimit || !n.Exists(c.Object) || n.load(o.at(objectClosed)) != 0 {
+	small := sizeOf(c.Data) <= inlineLimit
+	if small && !n.tracks(c, o) || !n.Exists(c.Object) || n.load(o.at(objectClosed)) != 0 {
 		return nil
 	}
 	if !hasRoom(n, c, o) && sizeOf(c.Data) < n.user.end-n.user.start {
 		return c.await(o.drained())
 	}
+	if small {
+		return n.stage(c, n.home(n.spec(o)))
+	}
 	return n.stage(c, &n.user)
 }
 
+// The values of an [OpPut]'s B.
+const (
+	// Overfill sends the message whatever the channel's limit.
+	Overfill = iota + 1
+	// WantReceipt asks a Rendezvous for a receipt, which the caller must free.
+	WantReceipt
+)
+
 func (n *Node) limitFor(c *Call, o object) uint64 {
+	if c.B == Overfill {
+		return 0
+	}
 	if limit := n.get(o.at(objectLimit)); limit != 0 {
 		return limit
 	}
@@ -21,7 +36,7 @@ func (n *Node) limitFor(c *Call, o object) uint64 {
 
 func hasRoom(n *Node, c *Call, o object) bool {
 	limit, sent := n.limitFor(c, o), n.load(o.at(channelSent))
-	return limit == 0 || int64(sent-n.load(o.at(channelGone))) < int64(limit) || n.load(o.at(objectClosed)) != 0
+	return limit == 0 || sent-min(sent, n.load(o.at(channelGone))) < limit || n.load(o.at(objectClosed)) != 0
 }
 
 // HasRoomFor guesses whether a channel would take so many more messages.
@@ -69,7 +84,13 @@ func put(n *Node, c *Call, o object) error {
 	if err := n.admit(c, o); err != nil {
 		return err
 	}
-	at, err := n.appendRecord(c, o, c.Data)
+	var at uint64
+	var err error
+	if n.tracks(c, o) {
+		at, err = n.appendTracked(c, o)
+	} else {
+		at, err = n.appendRecord(c, o, c.Data)
+	}
 	if err != nil {
 		return err
 	}
@@ -102,22 +123,31 @@ func (n *Node) appendRecord(c *Call, o object, data [][]byte) (uint64, error) {
 		s = newStamp(recordInline, number, sizeOf(data))
 		check(s.value() <= inlineLimit)
 	}
-	tail, segment := n.get(o.at(channelTail)), block(n.get(o.at(channelLast)))
-	size := n.poolOf(segment).sizeAt(segment)
-	check(tail >= segment.payload() && tail < segment.at(size))
-	if tail+s.size()+8 > segment.at(size) {
-		if err := n.addSegment(c, o, max(min(2*size-blockHeader, largestSegment), s.size()+8)); err != nil {
-			return 0, err
-		}
-		tail = n.get(o.at(channelTail))
+	tail, err := n.tailFor(c, o, s)
+	if err == nil {
+		n.sendRecord(c, o, tail, s, data)
 	}
+	return tail, err
+}
 
+// tailFor returns the tail, once a record fits there.
+func (n *Node) tailFor(c *Call, o object, s stamp) (uint64, error) {
+	tail, segment := n.get(o.at(channelTail)), n.get(o.at(channelLast))
+	end := n.segmentEnd(o, segment, tail)
+	if tail+s.size()+8 <= end {
+		return tail, nil
+	}
+	err := n.addSegment(c, o, max(min(2*(end-segment)-blockHeader, largestSegment), s.size()+8))
+	return n.get(o.at(channelTail)), err
+}
+
+// sendRecord is writeRecord for a call, which parts with its staged block.
+func (n *Node) sendRecord(c *Call, o object, tail uint64, s stamp, data [][]byte) {
 	n.writeRecord(o, tail, s, data, c.staged)
 	if c.staged != 0 {
 		c.staged = 0
 		n.countBlocks(-1)
 	}
-	return tail, nil
 }
 
 // writeRecord commits a record that fits at the tail, and moves the tail past it.
@@ -133,13 +163,22 @@ func (n *Node) writeRecord(o object, tail uint64, s stamp, data [][]byte, staged
 		n.gather(tail+8, data)
 		n.store(tail, uint64(s))
 	} else {
-		n.put(o.at(channelHandover), uint64(staged))
-		n.put(staged.at(blockOwner), o.tag())
-		n.store(tail, uint64(s))
-		n.put(o.at(channelHandover), 0)
+		n.handOver(o, tail, s, staged)
 	}
 	n.put(o.at(channelSent), n.get(o.at(channelSent))+1)
 	n.put(o.at(channelTail), tail+s.size())
+}
+
+// handOver commits a record together with its block, and its parcel if it has one.
+func (n *Node) handOver(o object, tail uint64, s stamp, staged block) {
+	tracked := s.kind() == recordTracked
+	n.put(o.at(channelHandover), uint64(staged)|boolWord(tracked)*handoverTracked)
+	n.put(staged.at(blockOwner), o.tag())
+	if tracked {
+		n.postParcel(tail)
+	}
+	n.store(tail, uint64(s))
+	n.put(o.at(channelHandover), 0)
 }
 
 func (n *Node) addSegment(c *Call, o object, length uint64) error {
@@ -177,14 +216,18 @@ func withdraw(n *Node, c *Call, o object) error {
 		return nil
 	}
 	j, s := n.change(c, o), stamp(n.load(c.B))
-	check(s.is(c.A))
-	if s.kind() == recordBlock {
-		n.drop(c, o, n.blockOf(o, s.value()))
+	if check(s.is(c.A)); s.kind() == recordVoid {
+		return nil
 	}
+	if s.hasBlock() {
+		n.drop(c, o, n.blockOf(o, n.blockIn(c.B, s)))
+	}
+	parcel := n.claimParcel(c, o, c.B, s)
 	j.set(c.B, uint64(newStamp(recordVoid, c.A, s.size()-8)))
 	j.add(o.at(channelVoids), 1)
 	n.commitReceive(c, o)
+	n.checkpoint(c)  // the block is ours, whatever damage lies ahead
 	n.frontRecord(o) // so that a channel that no one reads does not fill with voids
-	c.N = 1
+	c.N, c.M = 1, parcel
 	return nil
 }

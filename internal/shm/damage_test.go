@@ -69,10 +69,7 @@ func TestScribbledChannelGivesErrors(t *testing.T) {
 			for _, c := range append(calls, on(OpClose, id), on(OpFree, id)) {
 				p.looksReady(&c)
 				err := p.Try(p.self, &c)
-				if wouldBlock(err) && c.contended {
-					// Only a latch that names a real process can pass for a held one.
-					require.Less(t, uint64(uint32(p.get(uint64(c.blocker)-8))), p.get(nodeSlotsUsed), "op %d would wait for ever", c.Op)
-				}
+				require.False(t, wouldBlock(err) && c.contended, "op %d would wait for ever", c.Op)
 				require.True(t, slices.ContainsFunc([]error{nil, ErrWouldBlock, ErrDamaged, ErrClosed, ErrOutOfMemory},
 					func(allowed error) bool { return errors.Is(err, allowed) }), "op %d: %v", c.Op, err)
 				if errors.Is(err, ErrDamaged) {

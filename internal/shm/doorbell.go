@@ -14,6 +14,8 @@ const (
 	// safeSleep is for a process that learns of that in another way. It wakes only
 	// in case another is paused while it has the duty of waking this one.
 	safeSleep = time.Second
+	// auditInterval is how often a call that waits on a channel checks it for damage.
+	auditInterval = time.Second
 )
 
 // doorbell lets any number of goroutines share their process's one bell. One of
@@ -31,6 +33,7 @@ type doorbell struct {
 	ringing sync.WaitGroup
 
 	lastRound time.Duration // when every watch was last looked at
+	lastAudit time.Duration
 }
 
 // A waiter is a goroutine that waits for any of its watches.
@@ -38,6 +41,7 @@ type waiter struct {
 	watches []watch
 	wake    chan struct{}
 	overdue bool // it must try again though nothing fired; guarded by doorbell.mu
+	audits  bool // it waits on a channel, where damage rings no bell
 }
 
 func (w *waiter) nudge() {
@@ -56,8 +60,9 @@ func (n *Node) mustRetry(w *waiter) bool {
 	return w.overdue
 }
 
-// sleep returns when one of w's watches has fired or ctx has ended.
-func (n *Node) sleep(ctx context.Context, w *waiter) {
+// sleep returns when one of w's watches has fired or ctx has ended, or else
+// reports that w is overdue.
+func (n *Node) sleep(ctx context.Context, w *waiter) (overdue bool) {
 	d := &n.doorbell
 	d.mu.Lock()
 	defer d.mu.Unlock()
@@ -80,6 +85,7 @@ func (n *Node) sleep(ctx context.Context, w *waiter) {
 	if d.leader == nil && d.interest != 0 {
 		d.buckets[bits.TrailingZeros64(d.interest)].waiter.nudge()
 	}
+	return w.overdue
 }
 
 // lead sleeps on the bell until w may leave. It is called with d.mu held.
@@ -105,6 +111,7 @@ func (n *Node) lead(ctx context.Context, w *waiter) {
 			d.lastRound = now
 			n.checkAgent()
 			woke = n.dispatch(^uint64(0), true) || woke
+			woke = n.callAudits(now) || woke
 		}
 		if n.mustRetry(w) || ctx.Err() != nil {
 			return
@@ -146,6 +153,26 @@ func (n *Node) dispatch(buckets uint64, periodic bool) (woke bool) {
 			}
 			w.waiter.nudge()
 			woke = woke || w.waiter != d.leader
+		}
+	}
+	return woke
+}
+
+// callAudits makes the waiters on channels overdue, if it is time, and reports
+// whether there were any besides the leader.
+func (n *Node) callAudits(now time.Duration) (woke bool) {
+	d := &n.doorbell
+	if now-d.lastAudit < auditInterval {
+		return false
+	}
+	d.lastAudit = now
+	for _, w := range d.buckets {
+		for ; w != nil; w = w.next {
+			if w.waiter.audits {
+				w.waiter.overdue = true
+				w.waiter.nudge()
+				woke = woke || w.waiter != d.leader
+			}
 		}
 	}
 	return woke

@@ -2,10 +2,22 @@ package shm
 
 // A journal makes a change of several words atomic against death. It is a count
 // followed by (offset, old value) pairs, and belongs to a latch.
+//
+// Above the count's low byte lies a checksum of the pairs. Undoing writes wherever
+// they say, so a stray write must not bring old ones back or redirect new ones.
 type journal struct {
 	n        *Node
 	at       uint64
 	capacity uint64
+}
+
+const journalCount = 0xff
+
+// extend returns the count's word with one more pair.
+func extend(word, at, old uint64) uint64 {
+	const odd = 0x9e3779b97f4a7c15
+	sum := ((word+at)*odd + old) * odd
+	return (sum^sum>>32)<<8 | (word+1)&journalCount
 }
 
 // set changes a word, having recorded how to change it back. It is not inlined
@@ -18,14 +30,16 @@ func (j journal) set(at, v uint64) {
 	if old == v {
 		return
 	}
-	count := n.get(j.at)
-	check(count < j.capacity)
-	entry := j.at + 8 + count*16
+	word := n.get(j.at)
+	check(word&journalCount < j.capacity)
+	entry := j.entry(word & journalCount)
 	n.put(entry, at)
 	n.put(entry+8, old)
-	n.put(j.at, count+1)
+	n.put(j.at, extend(word, at, old))
 	n.put(at, v)
 }
+
+func (j journal) entry(index uint64) uint64 { return j.at + 8 + index*16 }
 
 func (j journal) add(at uint64, delta int64) { j.set(at, j.n.get(at)+uint64(delta)) }
 
@@ -37,14 +51,26 @@ func (j journal) commit() {
 }
 
 // undo takes back the uncommitted changes, newest first. It can be repeated
-// from any point.
+// from any point. A damaged journal is only emptied.
 func (j journal) undo() {
 	n := j.n
-	for count := min(n.get(j.at), j.capacity); count > 0; count-- {
-		entry := j.at + 8 + (count-1)*16
+	for count := j.soundCount(); count > 0; count-- {
+		entry := j.entry(count - 1)
 		if at := n.get(entry); at >= tableState && at < uint64(len(n.data)) {
 			n.store(at, n.get(entry+8))
 		}
 	}
 	j.commit()
+}
+
+// soundCount returns the number of pairs, or 0 if their checksum is wrong.
+func (j journal) soundCount() uint64 {
+	word, sum := j.n.get(j.at), uint64(0)
+	for i := range min(word&journalCount, j.capacity) {
+		sum = extend(sum, j.n.get(j.entry(i)), j.n.get(j.entry(i)+8))
+	}
+	if sum != word {
+		return 0
+	}
+	return word & journalCount
 }

@@ -1,7 +1,7 @@
 package shm
 
 // A latch is the offset of a lock that is held for the length of one operation.
-// Its word is an object's generation in the high half and the holder's slot in
+// Its word is an object's generation in the high half and the holder's mark in
 // the low half, so taking it also proves that the object still exists. Its
 // signal follows it.
 type latch uint64
@@ -9,28 +9,52 @@ type latch uint64
 // latchSpins covers a holder that is running. One that is not is waited for.
 const latchSpins = 100
 
+const slotBits = 13
+
+var _ = [1]struct{}{}[maxSlots-1<<slotBits] // a mark has room for every slot
+
 func (l latch) signal() signal { return signal(l + 8) }
 
-// acquire returns ErrWouldBlock if the latch stays held, and ErrFreed if its
-// generation has passed.
+// markOf is a slot's number under a check value, so that a stray write, even of a
+// slot's number or of another latch's word, is not taken for a holder.
+func (l latch) markOf(slot uint64) uint64 {
+	return 1<<31 | (uint64(l)*0x9e3779b97f4a7c15>>46^slot)<<slotBits&(1<<31-1) | slot
+}
+
+// acquire returns ErrWouldBlock if the latch stays held, ErrFreed if its
+// generation has passed, and ErrDamaged if no process would ever release it.
 func (n *Node) acquire(l latch, generation uint32) error {
 	free := uint64(generation) << 32
-	if n.cas(uint64(l), free, free|n.slot) {
+	held := free | l.markOf(n.slot)
+	if n.cas(uint64(l), free, held) {
 		return nil
 	}
 	for range latchSpins {
 		switch word := n.load(uint64(l)); {
 		case word>>32 != uint64(generation):
 			return ErrFreed
-		case word == free && n.cas(uint64(l), free, free|n.slot):
+		case word == free && n.cas(uint64(l), free, held):
 			return nil
 		}
 		pause()
 	}
-	if uint64(uint32(n.load(uint64(l)))) >= n.load(nodeSlotsUsed) {
-		return ErrDamaged // no process would ever release it
+	if n.isForged(l) {
+		return ErrDamaged
 	}
 	return ErrWouldBlock
+}
+
+// isForged reports whether l looks held, and is not by any process. A dead holder
+// keeps its slot until its latches have been released.
+func (n *Node) isForged(l latch) bool {
+	word := n.load(uint64(l))
+	slot := word % maxSlots
+	if mark := word & (1<<32 - 1); mark != l.markOf(slot) {
+		return mark != 0
+	}
+	s := slotAt(slot)
+	generation := n.load(s + slotGeneration)
+	return n.load(s+slotOwner) == 0 && n.load(uint64(l)) == word && n.load(s+slotOwner) == 0 && n.load(s+slotGeneration) == generation
 }
 
 func (n *Node) release(l latch, generation uint32) {
@@ -41,5 +65,5 @@ func (n *Node) release(l latch, generation uint32) {
 // heldBy reports whether the process in slot holds l, and l's generation.
 func (n *Node) heldBy(l latch, slot uint64) (uint32, bool) {
 	word := n.load(uint64(l))
-	return uint32(word >> 32), word&(1<<32-1) == slot
+	return uint32(word >> 32), word&(1<<32-1) == l.markOf(slot)
 }

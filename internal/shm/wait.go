@@ -2,6 +2,7 @@ package shm
 
 import (
 	"context"
+	"slices"
 
 	"dragonmp.example/internal/config"
 )
@@ -83,7 +84,8 @@ func (n *Node) wait(ctx context.Context, calls []*Call) (int, error) {
 		w.wake = make(chan struct{}, 1)
 	}
 	w.watches = append(w.watches[:0], make([]watch, len(calls))...)
-	inLine := false
+	w.audits = slices.ContainsFunc(calls, n.onChannel)
+	inLine, overdue, audited := false, false, sinceStart()
 	for {
 		if !inLine && len(calls) == 1 && !first.contended && ops[first.Op].linesUp {
 			if inLine = n.queueUp(ctx, first); inLine {
@@ -92,6 +94,13 @@ func (n *Node) wait(ctx context.Context, calls []*Call) (int, error) {
 		}
 		if err := ctx.Err(); err != nil {
 			return -1, err
+		}
+		// A wait that is woken again and again, or spins, is never overdue.
+		if now := sinceStart(); w.audits && (overdue || now-audited >= auditInterval) {
+			overdue, audited = false, now
+			if i := slices.IndexFunc(calls, n.waitsOnDamage); i >= 0 {
+				return i, ErrDamaged
+			}
 		}
 		if mode == config.SpinWait {
 			if i, err := n.spinOn(ctx, calls); i >= 0 {
@@ -106,7 +115,7 @@ func (n *Node) wait(ctx context.Context, calls []*Call) (int, error) {
 			return i, err
 		}
 		if sameBlockers(calls, w.watches) {
-			n.sleep(ctx, w)
+			overdue = n.sleep(ctx, w)
 			if ctx.Err() == nil {
 				if i, err := n.tryEach(calls, false); i >= 0 {
 					return i, err

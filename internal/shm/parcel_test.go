@@ -1,0 +1,68 @@
+package shm
+
+import (
+	"slices"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+)
+
+// post sends a copy of a pipe's end 0 through a channel, and returns its parcel.
+func (p *process) post(channel, pipe ID, ticket uint32) ID {
+	parcel := p.must(Call{A: ParcelSpec.Word(), C: channel.Word()}).id
+	p.must(Call{Op: OpDispatch, Object: pipe, A: CopyName(0, ticket), B: parcel.Word(), C: uint64(p.self.Node())})
+	c := with(OpPut, channel, fill('a', 8))
+	c.C = parcel.Word()
+	p.must(c)
+	return parcel
+}
+
+func TestParcelFollowsItsMessage(t *testing.T) {
+	r := newRig(t, 1<<20)
+	p, sender, receiver := r.agent, r.attach(), r.attach()
+	channel, pipe := p.create(Spec{Kind: KindChannel}, 0), p.create(Spec{Kind: KindPipe}, 0)
+	taken, left := sender.post(channel, pipe, 1), sender.post(channel, pipe, 2)
+	p.must(on(OpLeave, pipe))
+	r.reap(sender.self)
+	require.Equal(t, taken.Word(), receiver.must(on(OpGet, channel)).m)
+	p.FreeLostParcels()
+	require.True(t, p.Exists(left))
+
+	p.must(on(OpFree, channel))
+	p.FreeLostParcels()
+	require.False(t, p.Exists(left))
+	limbos := slices.Collect(p.Limbos(t.Context()))
+	require.Equal(t, []Limbo{{pipe, 0, []Carrier{{3, taken}, {3, left}}}}, limbos)
+	require.NoError(t, p.GiveUp(t.Context(), limbos[0], Carrier{3, left}))
+	require.ErrorIs(t, p.poll(on(OpGet, pipe)).err, ErrWouldBlock)
+
+	r.reap(receiver.self)
+	require.ErrorIs(t, p.poll(on(OpGet, pipe)).err, ErrClosed, "the burial itself closes the end")
+	require.Empty(t, slices.Collect(p.Limbos(t.Context())))
+}
+
+func TestArrivalEndsOnlyItsOwnCopy(t *testing.T) {
+	p := newRig(t, 1<<20).agent
+	pipe := p.create(Spec{Kind: KindPipe}, 0)
+	for carrier, ticket := range []uint32{1, 2, 2} {
+		p.must(Call{Op: OpDispatch, Object: pipe, A: CopyName(0, ticket), B: ID{uint32(carrier), 1}.Word(), C: 5})
+	}
+	p.must(on(OpLeave, pipe))
+	for _, ticket := range []uint32{9, 1, 1, 2} {
+		p.must(Call{Op: OpGiveUpCopies, Object: pipe, A: CopyName(0, ticket)})
+	}
+	require.Equal(t, []Limbo{{pipe, 0, []Carrier{{5, ID{1, 1}}, {5, ID{2, 1}}}}}, slices.Collect(p.Limbos(t.Context())))
+}
+
+func TestWithdrawingTwiceChangesNothing(t *testing.T) {
+	r := newRig(t, 1<<20)
+	p := r.agent
+	id := p.create(Spec{Kind: KindChannel, Flags: Rendezvous}, 0)
+	p.send(id, fill('a', 8))
+	sent := p.must(with(OpPut, id, fill('b', inlineLimit+1)))
+	for _, want := range []uint64{1, 0} {
+		require.Equal(t, want, p.must(Call{Op: OpWithdraw, Object: id, A: sent.n, B: sent.m}).n)
+		r.check()
+	}
+	require.EqualValues(t, 1, p.must(on(OpLength, id)).n)
+}

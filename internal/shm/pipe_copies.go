@@ -1,0 +1,136 @@
+package shm
+
+import (
+	"context"
+	"iter"
+	"slices"
+)
+
+// A copy of an end is on its way from when it is put into an object, its carrier,
+// until a process decodes it or the carrier is freed. The carrier of a message is
+// its parcel, which outlasts the taking of it. So only a free or a death can close
+// an end that was sent, however long its receiver takes.
+//
+// A copy's entry in the pipe's ledger has carrierMark and the carrier's node as its
+// owner, then its name, and then the carrier's ID. The name is the copy's ticket,
+// which travels in its bytes, above the end.
+const carrierMark = 1 << 63
+
+// CopyName returns what [OpDispatch] and [OpGiveUpCopies] know a copy by. An end
+// alone stands for all of its copies in a carrier.
+func CopyName(end uint8, ticket uint32) uint64 { return 1<<33 | uint64(ticket)<<1 | uint64(end&1) }
+
+// A Carrier is an object that an end was put into.
+type Carrier struct {
+	Node uint32
+	ID   ID
+}
+
+// carrierOf reports false for the entry of a holder.
+func (n *Node) carrierOf(e entry) (Carrier, bool) {
+	owner := n.get(e.owner())
+	return Carrier{uint32(owner), IDOf(n.get(e.second()))}, owner&carrierMark != 0
+}
+
+func (n *Node) isCopy(e entry) bool { return n.get(e.owner())&carrierMark != 0 }
+
+// isLostCopy reports whether e is a copy whose carrier is on this node, and has been
+// freed or is about to be, with the given dead process.
+func (n *Node) isLostCopy(e entry, dead Owner) bool {
+	carrier, isCopy := n.carrierOf(e)
+	if !isCopy || carrier.Node != n.self.Node() {
+		return false
+	}
+	return !n.Exists(carrier.ID) || dead != 0 && n.load(objectAt(uint64(carrier.ID.Index)).at(objectMaker)) == uint64(dead)
+}
+
+// dispatchEnd raises the flag under the latch, so Limbos sees either the latch or the entry.
+func dispatchEnd(n *Node, c *Call, o object) error {
+	n.raise(nodeLimbo)
+	_, err := n.addEntry(c, o, Owner(carrierMark|c.C), c.A, c.B)
+	return err
+}
+
+func giveUpCopies(n *Node, c *Call, o object) error {
+	end := c.A & 1
+	if c.B != 0 {
+		return n.letGo(c, o, end, func(e entry) bool {
+			carrier, isCopy := n.carrierOf(e)
+			return isCopy && carrier == Carrier{uint32(c.C), IDOf(c.B)} && (c.A == end || c.A == n.get(e.first()))
+		})
+	}
+	// If the same bytes went into several carriers, there is no telling which of
+	// them these came from. Each is then given up when it is freed.
+	var arrived []entry
+	for e := range n.entriesOf(o, end) {
+		if n.isCopy(e) && n.get(e.first()) == c.A {
+			arrived = append(arrived, e)
+		}
+	}
+	return n.letGo(c, o, end, func(e entry) bool { return len(arrived) == 1 && e == arrived[0] })
+}
+
+// A Limbo is a pipe's end that only copies on their way keep open.
+type Limbo struct {
+	Pipe     ID
+	End      uint64
+	Carriers []Carrier
+}
+
+// Limbos yields the ends that are in limbo. It leaves for next time a pipe that is
+// in use. With no copies on their way, it costs one load.
+func (n *Node) Limbos(ctx context.Context) iter.Seq[Limbo] {
+	return func(yield func(Limbo) bool) {
+		n.revisit(nodeLimbo, func(o object) (again bool) {
+			if n.spec(o).Kind != KindPipe || uint32(n.load(uint64(o.latch()))) == 0 && !n.mayHaveEntry(o, n.isCopy) {
+				return false
+			}
+			for end := uint64(0); end < 2 && yield != nil && ctx.Err() == nil; end++ {
+				c := &Call{Op: opLimbo, Object: n.idOf(o), A: end}
+				if n.Try(n.self, c) == nil && c.limbo != nil && !yield(*c.limbo) {
+					yield = nil
+				}
+			}
+			return true
+		})
+	}
+}
+
+// revisit calls visit for every header if a flag of the node is set, and leaves the
+// flag set if any call asks for that.
+func (n *Node) revisit(flag uint64, visit func(object) (again bool)) {
+	if n.load(flag) == 0 || n.swap(flag, 0) == 0 {
+		return
+	}
+	for index := range n.headersUsed() {
+		if visit(objectAt(index)) {
+			n.raise(flag)
+		}
+	}
+}
+
+func (n *Node) raise(flag uint64) { n.store(flag, 1) }
+
+func findLimbo(n *Node, c *Call, o object) error {
+	var carriers []Carrier
+	for e := range n.entriesOf(o, c.A) {
+		carrier, isCopy := n.carrierOf(e)
+		if !isCopy {
+			return nil
+		}
+		carriers = append(carriers, carrier)
+	}
+	if len(carriers) != 0 {
+		c.limbo = &Limbo{c.Object, c.A, slices.Compact(carriers)}
+	}
+	return nil
+}
+
+// GiveUp declares that one of an end's carriers is gone.
+func (n *Node) GiveUp(ctx context.Context, l Limbo, carrier Carrier) error {
+	c := &Call{Op: OpGiveUpCopies, Object: l.Pipe, A: l.End, B: carrier.ID.Word(), C: uint64(carrier.Node)}
+	if err := n.Do(ctx, c); err != nil || c.N == 0 {
+		return err
+	}
+	return n.freePipe(ctx, l.Pipe)
+}

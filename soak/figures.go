@@ -1,0 +1,41 @@
+package main
+
+import (
+	"fmt"
+	"io"
+	"sync/atomic"
+	"text/tabwriter"
+	"time"
+)
+
+// figures are the totals of one workload.
+type figures struct {
+	rounds, abandoned atomic.Int64 // checked, and given up with a lost node
+	kills, pauses     atomic.Int64
+	operations        atomic.Int64
+	lost              atomic.Int64 // messages, each with the receiver that had taken it
+}
+
+func (f *figures) countKill(paused bool) {
+	if f.kills.Add(1); paused {
+		f.pauses.Add(1)
+	}
+}
+
+func newTable(out io.Writer, heading string) *tabwriter.Writer {
+	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', tabwriter.AlignRight)
+	fmt.Fprintln(table, heading)
+	return table
+}
+
+func (s *soak) printFigures(out io.Writer) {
+	table := newTable(out, "workload\trounds\tabandoned\tkills\tpauses\toperations\tdied with a receiver\t")
+	for i, w := range s.workloads {
+		f := &s.figures[i]
+		fmt.Fprintf(table, "%s\t%d\t%d\t%d\t%d\t%d\t%d\t\n", w.name,
+			f.rounds.Load(), f.abandoned.Load(), f.kills.Load(), f.pauses.Load(), f.operations.Load(), f.lost.Load())
+	}
+	_ = table.Flush()
+	took := time.Since(s.began).Seconds()
+	fmt.Fprintf(out, "%d kills in %.1f s, %.0f a second\n", s.killed(), took, float64(s.killed())/took)
+}

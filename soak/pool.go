@@ -1,0 +1,91 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"math"
+	"slices"
+
+	"dragonmp.example/pool"
+	"dragonmp.example/worker"
+)
+
+type item struct {
+	Stamp     stamp
+	BodyLimit int
+}
+
+var compose = worker.Register("compose", func(_ context.Context, i item) (message, error) {
+	return newMessage(i.Stamp, i.BodyLimit), enlistOnce()
+})
+
+// poolRound runs calls while its workers are killed. With Retries, every item must
+// have its result, once.
+func poolRound(strategy pool.Strategy) func(context.Context, *round) error {
+	return func(ctx context.Context, r *round) error {
+		gang, err := hireStrikers(ctx, r)
+		if err != nil {
+			return err
+		}
+		p, err := pool.New(ctx, pool.WithStrategy(strategy), pool.Workers(tallySeats), pool.Initializer(rosters.Init(), gang.rosters))
+		if err != nil {
+			return err
+		}
+		r.atEnd(p.Terminate)
+		// A striker must stop before the pool does, or it could hold a stale pid.
+		r.atEnd(func() error { return gang.dismiss(ctx) })
+		for call := 0; gang.kills < killsPerRound; call++ {
+			if err := callPool(ctx, r, p, call); err != nil {
+				r.mustSurvive = true
+				return err
+			}
+			if err := gang.count(); err != nil {
+				return err
+			}
+		}
+		r.trail.note("closing the pool")
+		return cmp.Or(gang.dismiss(ctx), p.Close())
+	}
+}
+
+func callPool(ctx context.Context, r *round, p *pool.Pool, call int) error {
+	limit := pick(r.Rand, bodySizes...)
+	items := make([]item, 1+r.IntN(min(2000, (4<<20)/(limit+1))))
+	for i := range items {
+		items[i] = item{newStamp(call, uint64(i)), limit}
+	}
+	opts := []pool.CallOption{pool.Retries(math.MaxInt32), pool.ChunkSize(pick(r.Rand, 1, 7, 100))}
+	var results []message
+	var err error
+	if r.IntN(2) == 0 {
+		r.trail.note("Map of %d items, with results up to %d bytes", len(items), limit)
+		results, err = pool.Map(ctx, p, compose, items, opts...)
+	} else {
+		r.trail.note("IMapUnordered of %d items, with results up to %d bytes", len(items), limit)
+		for m, itemErr := range pool.IMapUnordered(ctx, p, compose, slices.Values(items), opts...) {
+			results, err = append(results, m), cmp.Or(err, itemErr)
+		}
+		slices.SortFunc(results, func(a, b message) int { return cmp.Compare(a.Stamp, b.Stamp) })
+	}
+	if err != nil {
+		return err
+	}
+	r.figures.operations.Add(int64(len(results)))
+	return checkResults(items, results)
+}
+
+func checkResults(items []item, results []message) error {
+	if len(results) != len(items) {
+		return fmt.Errorf("lost or doubled: %d results for %d items", len(results), len(items))
+	}
+	for i, m := range results {
+		if m.Stamp != items[i].Stamp {
+			return fmt.Errorf("lost or doubled: the result for %v is %v", items[i].Stamp, m.Stamp)
+		}
+		if err := m.check(items[i].BodyLimit); err != nil {
+			return err
+		}
+	}
+	return nil
+}

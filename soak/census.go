@@ -28,17 +28,27 @@ func readingsOf(who string, c control.Census) census {
 	return census{{who + " descriptors", int64(c.Descriptors)}, {who + " goroutines", int64(c.Goroutines)}}
 }
 
-// The surveyor first uses every link of its node, as a link opens on first use and
-// then stays.
-var surveyor = worker.Register("surveyor", func(ctx context.Context, nodes int) (census, error) {
+// warmUp brings a node to the state in which it then stays: its links are open, and
+// its gateway channel's segment has grown to the largest size.
+func warmUp(ctx context.Context, nodes int) error {
 	for node := range nodes {
-		l, err := mp.NewLock(ctx, mp.OnNode(node))
-		if err == nil {
-			err = l.Free()
-		}
+		v, err := mp.NewValue(ctx, []byte(nil), mp.OnNode(node))
 		if err != nil {
-			return nil, err
+			return err
 		}
+		for range 64 {
+			err = cmp.Or(err, v.Store(ctx, make([]byte, 3<<10)))
+		}
+		if err = cmp.Or(err, v.Free()); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+var surveyor = worker.Register("surveyor", func(ctx context.Context, nodes int) (census, error) {
+	if err := warmUp(ctx, nodes); err != nil {
+		return nil, err
 	}
 	s, name := session.Current(), fmt.Sprintf("node %d:", worker.Self().Node)
 	agent, err := s.AgentCensus()

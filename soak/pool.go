@@ -35,7 +35,7 @@ func poolRound(strategy pool.Strategy) func(context.Context, *round) error {
 		r.atEnd(p.Terminate)
 		// A striker must stop before the pool does, or it could hold a stale pid.
 		r.atEnd(func() error { return gang.dismiss(ctx) })
-		for call := 0; gang.kills < killsPerRound; call++ {
+		for call := 0; gang.atWork(); call++ {
 			if err := callPool(ctx, r, p, call); err != nil {
 				r.mustSurvive = true
 				return err
@@ -45,7 +45,9 @@ func poolRound(strategy pool.Strategy) func(context.Context, *round) error {
 			}
 		}
 		r.trail.note("closing the pool")
-		return cmp.Or(gang.dismiss(ctx), p.Close())
+		dismissErr, closeErr := gang.dismiss(ctx), p.Close()
+		r.mustSurvive = closeErr != nil
+		return cmp.Or(closeErr, dismissErr)
 	}
 }
 

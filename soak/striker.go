@@ -94,6 +94,10 @@ func hireStrikers(ctx context.Context, r *round) (_ *gang, err error) {
 	return g, nil
 }
 
+// atWork reports whether there are kills to come. Node 0's striker ends early only
+// with an error, which dismiss returns.
+func (g *gang) atWork() bool { return g.kills < killsPerRound && g.strikers[0].Alive() }
+
 // count takes note of the kills so far.
 func (g *gang) count() error {
 	for {

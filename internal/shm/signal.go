@@ -78,5 +78,5 @@ func (n *Node) fired(w *watch) bool {
 	return n.load(uint64(w.signal)+8) != w.count ||
 		n.load(uint64(w.signal))&n.bit() == 0 ||
 		n.load(nodeEpoch) != w.epoch ||
-		n.load(nodeFate) != 0
+		n.doomed()
 }

@@ -165,7 +165,7 @@ func (n *Node) writeRecord(o object, tail uint64, s stamp, data [][]byte, staged
 	} else {
 		n.handOver(o, tail, s, staged)
 	}
-	n.put(o.at(channelSent), n.get(o.at(channelSent))+1)
+	n.publish(o.at(channelSent), n.get(o.at(channelSent))+1)
 	n.put(o.at(channelTail), tail+s.size())
 }
 

@@ -75,3 +75,37 @@ func TestRepairOutlivesDamage(t *testing.T) {
 	require.ErrorIs(t, r.agent.try(on(OpGet, id)).err, ErrDamaged)
 	require.ErrorIs(t, r.agent.try(with(OpPut, id, nil)).err, ErrDamaged)
 }
+
+func TestBurialIsNotMisledByALedgerThatIsBeingReplaced(t *testing.T) {
+	r := newRig(t, 1<<20)
+	dead, grower := r.attach(), r.attach()
+	lockKey := keyed(OpFind, "a", KeyLock, nil)
+	lockKey.Object = dead.shard(1)
+	dead.must(lockKey)
+
+	// This is addEntry, once it has taken the old ledger's block.
+	o := objectAt(uint64(lockKey.Object.Index))
+	require.NoError(t, grower.acquire(o.latch(), lockKey.Object.Gen))
+	grower.drop(new(Call), o, block(grower.get(o.at(objectLedger))))
+
+	ctx := &watchedContext{Context: context.Background(), look: func() bool {
+		r.agent.Unlatch(grower.self)
+		return false
+	}}
+	require.NoError(t, r.agent.Reap(ctx, dead.self))
+	r.reap(grower.self)
+	require.NoError(t, r.agent.try(lockKey).err)
+}
+
+func TestWaiterGoesOnWhileItsNotifierIsPaused(t *testing.T) {
+	r := newRig(t, 1<<20)
+	paused, p := r.attach(), r.attach()
+	id := p.create(Spec{Kind: KindCounter, Wait: config.IdleWait}, NoBound)
+	waiter := p.start(on(OpAcquire, id))
+
+	// This is OpRelease, up to the first step of wake.
+	o := objectAt(uint64(id.Index))
+	paused.put(o.at(counterCount), 1)
+	paused.swap(uint64(o.changed()), 0)
+	require.NoError(t, waiter.woken().err)
+}

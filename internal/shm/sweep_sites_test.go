@@ -158,8 +158,7 @@ set writes only if the value changes. Try it with
 	go test -tags dragonmp_steps -run 'AtEveryStep//^its_name$' ./internal/shm
 If no process can be killed there to any purpose, add the function to excuses.`
 
-func requireEverySiteReached(t *testing.T, killed []stack) {
-	sites := readSource(t).sites(t)
+func requireEverySiteReached(t *testing.T, sites map[string]site, killed []stack) {
 	missed := maps.Clone(sites)
 	for _, s := range killed {
 		for _, line := range s {

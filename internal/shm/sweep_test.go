@@ -212,6 +212,7 @@ func killVictims(t *testing.T, index int) (deaths []death) {
 
 // For one scenario, use -run 'TestKillAtEveryStep//^its_name$'.
 func TestKillAtEveryStep(t *testing.T) {
+	sites := readSource(t).sites(t)
 	traceRepairs(t)
 	deaths, killed := make([][]death, len(scenarios)), make([][]stack, len(scenarios))
 	whole := eachScenario(t, "victim", func(t *testing.T, index int) {
@@ -229,7 +230,7 @@ func TestKillAtEveryStep(t *testing.T) {
 		if !whole || stride() != 1 {
 			t.Skip("only a whole sweep reaches every step")
 		}
-		requireEverySiteReached(t, slices.Concat(killed...))
+		requireEverySiteReached(t, sites, slices.Concat(killed...))
 	})
 }
 

@@ -23,6 +23,11 @@
 // The node's agent learns of a death from the kernel and calls [Node.Reap],
 // which is the only code that repairs. No one is ever presumed dead.
 //
+// Every write goes through a method of memory, which marks it as a step. Under the
+// dragonmp_steps tag, tests kill a process before each, and fail if a write is
+// unmarked or no scenario reaches it. A repair too must bear being cut short and
+// begun again.
+//
 // # Damage
 //
 // A worker's C code can write anywhere in the mapping. Every offset read from

@@ -60,6 +60,12 @@ var cornerScenarios = []scenario{
 		outcomes: []string{"channel[]", "channel[n9]"}},
 	{name: "get large with no room for a ledger", setUp: hogging(withReceipts(0, large)), call: Call{Op: OpGet}, fails: ErrOutOfMemory,
 		outcomes: []string{"channel[a5000]"}},
+	{name: "die with a carrier", call: Call{Op: OpDescribe}, outcomes: []string{"channel[closed] pipe[channel[closed]]"},
+		setUp: func(w *world) ID {
+			id := pipe()(w)
+			carrier := w.tryAs(w.victim, Call{A: ParcelSpec.Word()}).id
+			return w.perform(w.self, id, []Call{{Op: OpDispatch, A: CopyName(0, 1), B: carrier.Word(), C: uint64(w.self.Node())}, leaveOf(0)})
+		}},
 	{name: "task done for the dead", setUp: afterDeath(channel(Joinable, 0, 8), Call{Op: OpGet}), call: Call{Op: OpTaskDone},
 		outcomes: []string{"channel[lost:1]", "channel[]"}},
 	{name: "insert with no seed", setUp: empty(KindShard, 0), call: keyed(OpInsert, "n", 0, fill('n', 9)), outcomes: []string{"shard[]", "shard[n:n9]"}},

@@ -30,8 +30,7 @@ type excuse struct {
 var excuses = map[string]excuse{
 	"Create":            {reason: "no other process has the memory yet, so it goes with its maker"},
 	"memoryPool.format": {reason: "it is part of Create"},
-	"Node.Limbos":       {reason: "only the agent looks for limbos, and the node is lost with it"},
-	"findLimbo":         {reason: "it is part of Limbos"},
+	"Node.revisit":      {reason: "only the agent looks for limbos and lost parcels, and the node is lost with it"},
 	"Node.Rewind":       {reason: "only the agent rewinds a channel, and the node is lost with it"},
 	"Node.acquire":      {reason: "the second cas repeats the first, if the holder lets go within the spin", byChance: 1},
 }

@@ -85,7 +85,7 @@ func TestRemoteCallsEndWhenMemoryPoolsAreFull(t *testing.T) {
 		assert.ErrorIs(t, withdrawn(), context.Canceled)
 		releases = append(releases, takeAllMemory(t, true), takeAllMemory(t, false))
 		require.NoError(t, p.Kill())
-		death(t, p)
+		assert.Equal(t, -1, death(t, p).Code)
 
 		for _, release := range releases {
 			release()

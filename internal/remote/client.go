@@ -22,7 +22,8 @@ type Client struct {
 	streams streamTable
 }
 
-// NewClient returns a Client that leaves requests in the given channel.
+// NewClient returns a Client that leaves requests in the given channel. It must be
+// given all of the job's nodes.
 func NewClient(node *shm.Node, gateway shm.ID, nodes ...control.Node) *Client {
 	node.ExpectOtherNodes()
 	return &Client{node: node, gateway: gateway, nodes: nodes}
@@ -33,11 +34,7 @@ func (cl *Client) Reach(node uint32) error {
 	if !cl.node.Lost(node) {
 		return nil
 	}
-	name := fmt.Sprint("node ", node)
-	if int(node) < len(cl.nodes) {
-		name += " (" + cl.nodes[node].Host + ")"
-	}
-	return shm.Detailed(shm.ErrPeerLost, name+" was lost, with its processes and objects")
+	return shm.Detailed(shm.ErrPeerLost, fmt.Sprintf("node %d (%s) was lost, with its processes and objects", node, cl.nodes[node].Host))
 }
 
 type envelope struct {

@@ -51,7 +51,10 @@ func (r *request) ordered() bool {
 // fields are guarded by Gateway.mu.
 type visitor struct {
 	waits map[shm.ID]*request // by mailbox; those that can be withdrawn
-	busy  sync.WaitGroup      // those, and its requests to the agent
+	busy  sync.WaitGroup      // those, its buffered sends, and its requests to the agent
+
+	alive    context.Context // ends at its burial
+	markDead context.CancelFunc
 
 	// A lane is requests that must run in order: the sends to one channel from a
 	// buffered one on, or under the zero ID, the requests to the agent.
@@ -63,6 +66,7 @@ func (g *Gateway) visitor(owner shm.Owner) *visitor {
 	v := g.visitors[owner]
 	if v == nil {
 		v = &visitor{waits: map[shm.ID]*request{}, lanes: map[shm.ID][]*request{}}
+		v.alive, v.markDead = context.WithCancel(context.Background())
 		g.visitors[owner] = v
 	}
 	return v
@@ -133,10 +137,7 @@ func (g *Gateway) postpone(r *request, inLane bool) {
 		v.waits[r.Mailbox] = r
 		g.peers[r.from].waits.Add(1)
 	}
-	// A buffered send is still owed to its channel when its sender has died.
-	if r.Kind != remote.Buffered {
-		v.busy.Add(1)
-	}
+	v.busy.Add(1)
 	if !inLane {
 		go g.complete(v, r)
 		return
@@ -167,7 +168,10 @@ func (g *Gateway) complete(v *visitor, r *request) {
 	switch {
 	case r.Kind == remote.Request:
 		r.call.Out, err = g.agent.ServeRemote(r.Owner, r.data[0])
-	case !r.isMarker():
+	case r.isMarker():
+	case r.Kind == remote.Buffered:
+		err = g.deposit(v, r)
+	default:
 		err = g.node.DoFor(r.ctx, r.Owner, r.call)
 	}
 	if r.cancel != nil {
@@ -180,9 +184,19 @@ func (g *Gateway) complete(v *visitor, r *request) {
 		g.peers[r.from].waits.Done()
 	}
 	g.answer(r, err, false)
-	if r.Kind != remote.Buffered {
-		v.busy.Done()
+	v.busy.Done()
+}
+
+// deposit waits for room only while the sender lives. Its Put has returned nil, so
+// the message must be in the channel before anyone hears of the death: they may
+// close the channel, or start a replacement whose messages should come after.
+func (g *Gateway) deposit(v *visitor, r *request) error {
+	err := g.node.DoFor(v.alive, r.Owner, r.call)
+	if errors.Is(err, context.Canceled) {
+		r.call.B = shm.Overfill
+		err = g.node.DoFor(context.Background(), r.Owner, r.call)
 	}
+	return err
 }
 
 // cancel ends a waiting operation's wait. One that is behind others in a lane is
@@ -211,11 +225,16 @@ func (g *Gateway) bury(r *request) {
 	defer g.mu.Unlock()
 	v := g.visitor(r.Owner)
 	delete(g.visitors, r.Owner)
+	v.markDead()
 	for _, waiting := range v.waits {
 		g.cancel(v, waiting)
 	}
 	go func() {
 		v.busy.Wait()
-		g.answer(r, g.agent.BuryRemote(r.Owner, r.NoWait), false)
+		err := g.agent.BuryRemote(r.Owner, r.NoWait)
+		if r.Mailbox == (shm.ID{}) && errors.Is(err, shm.ErrDamaged) { // no one else will hear of it
+			g.agent.Warn("cleaning up after a process of %s: %v", g.nodes[r.from].Host, err)
+		}
+		g.answer(r, err, false)
 	}()
 }

@@ -154,7 +154,7 @@ func View(ctx context.Context, cell Handle, read func(data []byte) error) error 
 		return err
 	}
 	err := read(o.Out)
-	if o.session.IsLocal(cell) && !o.session.Exists(cell) {
+	if o.session.IsLocal(cell) && !o.session.Node.StillExists(idOf(cell)) {
 		return shm.ErrFreed
 	}
 	return err

@@ -135,6 +135,22 @@ func TestATaskThatKillsEveryWorker(t *testing.T) {
 	})
 }
 
+func TestAnItemThatKillsEveryWorkerFailsAloneAfterItsRetries(t *testing.T) {
+	eachStrategy(t, func(t *testing.T, s suite) {
+		p, st, killer := s.newPool(3), s.newStage(), s.newStage()
+		items := st.steps(20, nil)
+		items[7] = killer.step(7, die)
+		results, errs := collect(pool.IMap(s.ctx, p, perform, slices.Values(items), pool.Retries(6), pool.ChunkSize(5)))
+		require.Equal(t, slices.Replace(upTo(20), 7, 8, 0), results)
+		require.Len(t, errs, 1)
+		requireItemError(t, errs[7], 7)
+		requireKilled(t, errs[7])
+		require.Len(t, killer.started(), 7)
+		s.workerPIDs(p)
+		require.NoError(t, p.Close())
+	})
+}
+
 func TestATaskThatExits(t *testing.T) {
 	eachStrategy(t, func(t *testing.T, s suite) {
 		p := s.newPool(1)

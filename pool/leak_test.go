@@ -67,6 +67,21 @@ func TestAStoppedPoolLeavesNothing(t *testing.T) {
 	})
 }
 
+func TestACancelledCallLeavesNoResults(t *testing.T) {
+	s := suite{t, testenv.Context(t), pool.Patched}
+	p, node := s.newPool(2), session.Current().Node
+	const size = 1 << 20
+	before := node.Usage().UserBytes
+	ctx, cancel := context.WithCancel(s.ctx)
+	defer cancel()
+	_, err := pool.Map(ctx, p, produce, slices.Repeat([]int{size}, 100), pool.ChunkSize(1), pool.Progress(func(int, int) {
+		testenv.Eventually(t, "results to pile up", func() bool { return node.Usage().UserBytes >= before+3*size })
+		cancel()
+	}))
+	require.ErrorIs(t, err, context.Canceled)
+	testenv.Eventually(t, "the results to be freed", func() bool { return node.Usage().UserBytes < before+size })
+}
+
 func TestAPoolKeepsNoArgumentOrResult(t *testing.T) {
 	eachStrategy(t, func(t *testing.T, s suite) {
 		p := s.newPool(2)

@@ -34,7 +34,6 @@ var (
 		runtime.GC()
 		return syscall.Gettid() == initializerThread, nil
 	})
-	getParent = worker.Register("getParent", func(context.Context, int) (int, error) { return os.Getppid(), nil })
 )
 
 func TestTasksRunOnTheInitializersThread(t *testing.T) {
@@ -61,7 +60,7 @@ func BenchmarkIdle(b *testing.B) {
 			p, err := pool.New(ctx, pool.Workers(2), pool.WithStrategy(strategy), pool.Initializer(reportPID, births))
 			require.NoError(b, err)
 			defer p.Close()
-			agents, err := pool.Map(ctx, p, getParent, upTo(1000))
+			agents, err := pool.Map(ctx, p, getAgent, upTo(1000))
 			require.NoError(b, err)
 			require.NoError(b, births.Close())
 			workers, errs := collect(births.All(ctx))

@@ -56,6 +56,7 @@ func (n *native) makeBatch(ctx context.Context, s *shipment) error {
 		} else if s.site = leastLoaded(n.crew.sites); s.site != nil {
 			s.tickets = s.site.tasks
 		} else {
+			n.crew.fail(errNoNodeLeft) // as its supervisors are about to
 			return errNoNodeLeft
 		}
 		s.count(s.left)

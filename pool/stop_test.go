@@ -6,6 +6,7 @@ import (
 	"runtime"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -120,6 +121,72 @@ func TestCancellingKillsAnItemThatIgnoresItsContext(t *testing.T) {
 		require.Equal(t, squares(10), results)
 		requireGone(t, pid)
 		require.Empty(t, st.started())
+	})
+}
+
+// pauseInAnItem stops a worker in the middle of a call, which it then cancels.
+func (s suite) pauseInAnItem(p *pool.Pool, st stage) (pid int) {
+	ctx, cancel := context.WithCancel(s.ctx)
+	defer cancel()
+	result := pool.ApplyAsync(ctx, p, perform, st.step(0, doze))
+	pid = st.next().PID
+	testenv.AwaitStopped(s.t, pid)
+	cancel()
+	_, err := result.Get(s.ctx)
+	require.ErrorIs(s.t, err, context.Canceled)
+	return pid
+}
+
+func TestCancellingSparesAPausedWorker(t *testing.T) {
+	needProc(t)
+	eachStrategyInParallel(t, func(t *testing.T, s suite) {
+		p, st, witness := s.newPool(2), s.newStage(), s.newStage()
+		paused := s.pauseInAnItem(p, st)
+
+		// The other worker's end shows that a whole grace period has passed.
+		ctx, cancel := context.WithCancel(s.ctx)
+		pool.MapAsync(ctx, p, perform, witness.all(4, hang))
+		other := witness.next().PID
+		cancel()
+		testenv.AwaitGone(t, other)
+		require.True(t, testenv.Stopped(paused))
+
+		require.NoError(t, syscall.Kill(paused, syscall.SIGCONT))
+		st.cancelled()
+		require.Contains(t, s.workerPIDs(p), paused)
+	})
+}
+
+func TestCloseWaitsForAPausedWorkerUntilTheContextOfNewEnds(t *testing.T) {
+	needProc(t)
+	eachStrategy(t, func(t *testing.T, s suite) {
+		ctx, cancel := context.WithCancel(s.ctx)
+		defer cancel()
+		p, err := s.tryPool(ctx, 2)
+		require.NoError(t, err)
+		pids := s.workerPIDs(p)
+		paused := s.pauseInAnItem(p, s.newStage())
+		closed := s.closeInBackground(p)
+		testenv.AwaitGone(t, slices.DeleteFunc(pids, func(pid int) bool { return pid == paused })...)
+		require.Empty(t, closed)
+
+		cancel()
+		require.ErrorIs(t, <-closed, context.Canceled)
+		requireGone(t, paused)
+	})
+}
+
+func TestCancellingReachesAWorkerWhoseStartIsNotYetKnown(t *testing.T) {
+	eachStrategy(t, func(t *testing.T, s suite) {
+		p, st := s.newPool(1), s.newStage()
+		hear := pool.HideWorker(p, 0)
+		ctx, cancel := context.WithCancel(s.ctx)
+		result := pool.ApplyAsync(ctx, p, perform, st.step(4, await))
+		st.next()
+		cancel()
+		<-result.Done()
+		hear()
+		require.Equal(t, 4, st.cancelled())
 	})
 }
 

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"iter"
 	"os"
+	"runtime"
 	"syscall"
 	"testing"
 	"time"
@@ -41,6 +42,19 @@ func eachStrategyInParallel(t *testing.T, test func(*testing.T, suite)) {
 		s.ctx = testenv.Context(t)
 		test(t, s)
 	})
+}
+
+// eachStrategyInOwnJob is for tests that harm their job, or need other settings.
+func eachStrategyInOwnJob(t *testing.T, nodes int, test func(*testing.T, suite), env ...string) {
+	eachStrategyInParallel(t, func(t *testing.T, s suite) {
+		testenv.InOwnJob(t, nodes, func(context.Context) { test(t, s) }, env...)
+	})
+}
+
+func needProc(t *testing.T) {
+	if runtime.GOOS != "linux" {
+		t.Skip("needs /proc")
+	}
 }
 
 // tryPool is pool.New with the suite's strategy. The pool ends with the test.
@@ -120,6 +134,7 @@ const (
 	succeed act = iota
 	refuse      // returns errRefused
 	await       // waits for the gate, or for its context to end
+	doze        // stops by SIGSTOP, and then does as await
 	hang        // ignores its context, for ever
 	die         // by SIGKILL
 	freeze      // by SIGSTOP
@@ -137,13 +152,18 @@ type step struct {
 
 type start struct{ N, PID int }
 
-var perform = worker.Register("perform", func(ctx context.Context, s step) (int, error) {
+var perform = worker.Register("perform", performStep)
+
+func performStep(ctx context.Context, s step) (int, error) {
 	if err := s.Started.Put(context.WithoutCancel(ctx), start{s.N, os.Getpid()}); err != nil {
 		return 0, err
 	}
 	switch s.Act {
 	case refuse:
 		return 0, errRefused
+	case doze:
+		_ = syscall.Kill(os.Getpid(), syscall.SIGSTOP)
+		fallthrough
 	case await:
 		if _, err := s.Gate.Get(ctx); err != nil && !errors.Is(err, mp.ErrClosed) {
 			return 0, errors.Join(err, s.Cancelled.Put(context.WithoutCancel(ctx), s.N))
@@ -157,7 +177,7 @@ var perform = worker.Register("perform", func(ctx context.Context, s step) (int,
 		time.Sleep(time.Hour)
 	}
 	return s.N, nil
-})
+}
 
 // A stage makes steps that share their queues.
 type stage struct {

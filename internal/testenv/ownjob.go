@@ -1,0 +1,35 @@
+package testenv
+
+import (
+	"context"
+	"os"
+	"regexp"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+)
+
+const envOwnTest = "DRAGONMP_TEST_OWN_JOB"
+
+// InOwnJob runs the test again, alone, as the first process of a new job with extra
+// environment variables, and calls body there. Several nodes are run by dragonrun.
+func InOwnJob(t *testing.T, nodes int, body func(context.Context), env ...string) {
+	t.Helper()
+	if os.Getenv(envOwnTest) == t.Name() {
+		body(Context(t))
+		return
+	}
+	self, err := os.Executable()
+	require.NoError(t, err)
+	argv := []string{self, "-test.v", "-test.run=^" + strings.ReplaceAll(regexp.QuoteMeta(t.Name()), "/", "$/^") + "$"}
+	if nodes > 1 {
+		argv = append([]string{Build(t, "dragonmp.example/cmd/dragonrun"), "--local-nodes", strconv.Itoa(nodes)}, argv...)
+	}
+	cmd := Command(t, argv[0], argv[1:]...)
+	cmd.Env = append(append(cmd.Env, envOwnTest+"="+t.Name()), env...)
+	out, err := cmd.CombinedOutput()
+	require.NoError(t, err, "%s", out)
+	require.Contains(t, string(out), "--- PASS: "+t.Name())
+}

@@ -44,7 +44,7 @@ func TestOtherNodesCoverForOneThatCannotStartWorkers(t *testing.T) {
 		p := s.newPool(2)
 		pids, relieve := s.pidsByRank(p), s.starve(1)
 		s.killAll(pids[1])
-		results, err := pool.Map(s.ctx, p, square, upTo(2), pool.Retries(1))
+		results, err := pool.Map(s.ctx, p, square, upTo(2))
 		require.NoError(t, err)
 		require.Equal(t, squares(2), results)
 		_, err = pool.Broadcast(s.ctx, p, square, 0)

@@ -92,16 +92,26 @@ func TestAFullMemoryPoolFailsCallsUntilItHasRoom(t *testing.T) {
 // fragment fills the runtime's memory pool on a node, but for holes that each have
 // room for a new batch and not for a channel to grow. It returns what fills it.
 func (s suite) fragment(node int) (filler []session.Handle) {
-	for {
-		h, err := session.Current().Create(s.ctx, session.Blueprint{Node: node, Spec: shm.Spec{Kind: shm.KindChannel, Flags: shm.Infra | shm.Bound}})
+	add := func(kind shm.Kind, data ...[]byte) bool {
+		o := session.Current().BeginCreate(session.Blueprint{Node: node, Spec: shm.Spec{Kind: kind, Flags: shm.Infra | shm.Bound}})
+		defer o.End()
+		o.Data = data
+		err := o.Do(s.ctx)
 		if errors.Is(err, shm.ErrOutOfMemory) {
-			break
+			require.ErrorContains(s.t, err, "is full", "it must run out of bytes, not of objects")
+			return false
 		}
 		require.NoError(s.t, err)
-		filler = append(filler, h)
+		filler = append(filler, o.Handle())
+		return true
 	}
-	for i := range 8 {
-		require.NoError(s.t, session.Free(filler[len(filler)/2+2*i]))
+	for range 40 {
+		add(shm.KindChannel)
+	}
+	for add(shm.KindCell, make([]byte, shm.SmallMessage)) || add(shm.KindChannel) {
+	}
+	for i := 20; i < 40; i += 2 {
+		require.NoError(s.t, session.Free(filler[i]))
 	}
 	return filler
 }
@@ -117,7 +127,7 @@ func TestATicketThatAFullNodeDrops(t *testing.T) {
 		filler := s.fragment(1)
 
 		calls := 0
-		for ; err == nil; calls++ {
+		for ; err == nil && calls < 1000; calls++ {
 			_, err = pool.Apply(ctx, p, square, 3)
 		}
 		require.Greater(t, calls, 1, "a batch must fit")

@@ -10,6 +10,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"golang.org/x/sys/unix"
 
 	"dragonmp.example/internal/testenv"
 	"dragonmp.example/mp"
@@ -51,6 +52,21 @@ func TestNoProcessOutlivesAKilledAgent(t *testing.T) {
 		pids := frozenFamily(t, mp.OnNode(0))
 		require.NoError(t, syscall.Kill(run(t, agentPID, none{}), syscall.SIGKILL))
 		testenv.AwaitGone(t, pids...)
+	})
+}
+
+func TestCallsThatNeverWaitFailOnceTheAgentIsKilled(t *testing.T) {
+	needSubreaper(t)
+	inOwnJob(t, func(ctx context.Context) {
+		q, v, agent := newQueue[int](t), newValue(t, 0), run(t, agentPID, none{})
+		put(t, q, 1)
+		require.NoError(t, syscall.Kill(agent, syscall.SIGKILL))
+		// Unlike the zombie of its first thread, this follows the end of every thread.
+		must(0, unix.Waitid(unix.P_PID, agent, new(unix.Siginfo), unix.WEXITED|unix.WNOWAIT, nil))
+
+		assert.ErrorIs(t, q.Put(ctx, 2), mp.ErrNodeLost)
+		assert.ErrorIs(t, errorOf(q.Get(ctx)), mp.ErrNodeLost)
+		assert.ErrorIs(t, v.Store(ctx, 1), mp.ErrNodeLost)
 	})
 }
 

@@ -115,6 +115,7 @@ func (a *Agent) open() (err error) {
 	if err != nil {
 		return err
 	}
+	a.node.DoomAtExit()
 	// As each node's first object, this has the same ID on all of them.
 	if a.job.Names, err = a.create(shm.KindShard, 0, a.job.Settings.InfraWait); err != nil {
 		return err

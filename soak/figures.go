@@ -39,3 +39,21 @@ func (s *soak) printFigures(out io.Writer) {
 	took := time.Since(s.began).Seconds()
 	fmt.Fprintf(out, "%d kills in %.1f s, %.0f a second\n", s.killed(), took, float64(s.killed())/took)
 }
+
+const progressInterval = 30 * time.Second
+
+// printProgress prints a line now and then, until stop has returned.
+func (s *soak) printProgress(out io.Writer) (stop func()) {
+	stopping := make(chan struct{})
+	go func() {
+		for tick := time.Tick(progressInterval); ; {
+			select {
+			case <-tick:
+				fmt.Fprintf(out, "%v: %d kills, in round %d\n", time.Since(s.began).Round(time.Second), s.killed(), s.rounds.Load())
+			case <-stopping:
+				return
+			}
+		}
+	}()
+	return func() { stopping <- struct{}{} }
+}

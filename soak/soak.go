@@ -103,7 +103,9 @@ func (s *soak) conduct(ctx context.Context, out io.Writer, failed chan<- error) 
 			}
 		})
 	}
+	stop := s.printProgress(out)
 	all.Wait()
+	stop()
 	s.printFigures(out)
 	after, err := s.settle(ctx, before)
 	printCensus(out, before, after)

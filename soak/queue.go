@@ -104,9 +104,6 @@ func queueRound(largestCapacity int) func(context.Context, *round) error {
 func newQueueProps(ctx context.Context, r *round, largestCapacity int) (p queueProps, err error) {
 	p = queueProps{BodyLimit: pick(r.Rand, bodySizes...), Quota: quotaMessages}
 	returns := pick(r.Rand, mp.WhenDeposited, mp.WhenDeposited, mp.WhenDeposited, mp.WhenReceived, mp.WhenBuffered)
-	if returns == mp.WhenBuffered && largestCapacity > 0 {
-		returns = mp.WhenDeposited // Close fails a dead sender's messages that wait for room
-	}
 	p.Buffered = returns == mp.WhenBuffered
 	waits := pick(r.Rand, mp.AdaptiveWait, mp.IdleWait)
 	opts, capacity := []mp.Option{r.anywhere("queue"), mp.WithReturnMode(returns), mp.WithWaitMode(waits)}, 0

@@ -13,10 +13,14 @@ import (
 )
 
 const (
-	// A sender's seat stops at the lower of these. The second holds only where
-	// nothing else bounds the queue.
-	quotaMessages = 100_000
-	quotaBytes    = 64 << 20
+	// quota is the most that a sender's seat sends, which bounds the receivers' logs.
+	quota = 100_000
+
+	// Senders wait while the queue holds more than either of these, or a round would
+	// spend its time and memory on a backlog.
+	backlogMessages = 500
+	backlogBytes    = 32 << 20
+	backlogInterval = 64 // messages between two looks
 
 	// streamsPerSeat is more than a seat has lives.
 	streamsPerSeat = 100
@@ -25,7 +29,6 @@ const (
 type queueProps struct {
 	Queue     *mp.Queue[message]
 	BodyLimit int
-	Quota     uint64
 	Buffered  bool // so a dead sender's messages may follow its replacement's
 }
 
@@ -36,6 +39,15 @@ func (p queueProps) stream(seat, life int) int {
 	return seat*streamsPerSeat + life
 }
 
+func (p queueProps) awaitReceivers(dismissed func() bool) error {
+	for ; ; time.Sleep(time.Millisecond) {
+		length, err := p.Queue.Len()
+		if err != nil || dismissed() || length <= min(backlogMessages, backlogBytes/(p.BodyLimit+1)) {
+			return err
+		}
+	}
+}
+
 // A replacement skips a number, which its predecessor may or may not have sent.
 var sender = registerRole("sender", func(ctx context.Context, a actor, p queueProps) error {
 	number := a.done()
@@ -43,7 +55,12 @@ var sender = registerRole("sender", func(ctx context.Context, a actor, p queuePr
 		number++
 		a.set(slateDone, number)
 	}
-	for ; number < p.Quota; number++ {
+	for ; number < quota; number++ {
+		if number%backlogInterval == backlogInterval-1 {
+			if err := p.awaitReceivers(a.dismissed); err != nil {
+				return err
+			}
+		}
 		if err := p.Queue.Put(ctx, newMessage(newStamp(p.stream(a.seat, a.life), number), p.BodyLimit)); err != nil {
 			return err
 		}
@@ -85,7 +102,7 @@ func queueRound(largestCapacity int) func(context.Context, *round) error {
 		if err != nil {
 			return err
 		}
-		receivers, err := newSeats(ctx, r, receiver, &p, "receiver", 1+r.IntN(3), len(senders)*int(p.Quota))
+		receivers, err := newSeats(ctx, r, receiver, &p, "receiver", 1+r.IntN(3), len(senders)*quota)
 		if err != nil {
 			return err
 		}
@@ -102,7 +119,7 @@ func queueRound(largestCapacity int) func(context.Context, *round) error {
 }
 
 func newQueueProps(ctx context.Context, r *round, largestCapacity int) (p queueProps, err error) {
-	p = queueProps{BodyLimit: pick(r.Rand, bodySizes...), Quota: quotaMessages}
+	p = queueProps{BodyLimit: pick(r.Rand, bodySizes...)}
 	returns := pick(r.Rand, mp.WhenDeposited, mp.WhenDeposited, mp.WhenDeposited, mp.WhenReceived, mp.WhenBuffered)
 	p.Buffered = returns == mp.WhenBuffered
 	waits := pick(r.Rand, mp.AdaptiveWait, mp.IdleWait)
@@ -110,8 +127,6 @@ func newQueueProps(ctx context.Context, r *round, largestCapacity int) (p queueP
 	if largestCapacity > 0 {
 		capacity = pick(r.Rand, 1, 1+r.IntN(largestCapacity))
 		opts = append(opts, mp.Capacity(capacity))
-	} else {
-		p.Quota = min(p.Quota, uint64(quotaBytes/(p.BodyLimit/2+1)))
 	}
 	r.trail.describe("capacity %d, return mode %d, wait mode %d, bodies up to %d bytes", capacity, returns, waits, p.BodyLimit)
 	if p.Queue, err = mp.NewQueue[message](ctx, opts...); err == nil {

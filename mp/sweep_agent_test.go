@@ -187,7 +187,9 @@ func (e estate) checkRepaired(ctx context.Context) error {
 	return errors.Join(e.Lock.Recover(ctx), e.Lock.Unlock(), e.Barrier.Reset())
 }
 
-func TestSweepTheAgentsRepair(t *testing.T) {
+func TestSweepTheAgentsRepair(t *testing.T) { testenv.Apart(t, func() { sweepRepair(t) }) }
+
+func sweepRepair(t *testing.T) {
 	step := halfSent(t)
 	for _, harm := range []testenv.Harm{testenv.Kill, testenv.PauseAll} {
 		t.Run(string(harm), func(t *testing.T) {

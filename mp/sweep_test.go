@@ -43,6 +43,16 @@ func eachHarm(t *testing.T, atLeast int, trial func(*testing.T, *testenv.Fault))
 	}
 }
 
+// sweep is eachHarm for trials after which all shared memory must come back.
+func sweep(t *testing.T, atLeast int, trial func(*testing.T, *testenv.Fault)) {
+	testenv.Apart(t, func() {
+		eachHarm(t, atLeast, func(t *testing.T, f *testenv.Fault) {
+			testenv.RequireNoLeak(t)
+			trial(t, f)
+		})
+	})
+}
+
 // survives waits for a victim, which may have been killed but must not fail.
 func survives(t *testing.T, f *testenv.Fault, p *mp.Process[none]) bool {
 	t.Helper()
@@ -80,8 +90,7 @@ var growValue = harmed("growValue", func(ctx context.Context, v *mp.Value[[]byte
 })
 
 func TestSweepValueUpdate(t *testing.T) {
-	eachHarm(t, 20, func(t *testing.T, f *testenv.Fault) {
-		testenv.RequireNoLeak(t)
+	sweep(t, 20, func(t *testing.T, f *testenv.Fault) {
 		v := newValue(t, firstValue)
 		survived := survives(t, f, start(t, growValue, v))
 		value, err := v.Update(testenv.Context(t), slices.Clone)
@@ -96,8 +105,7 @@ var growEntry = harmed("growEntry", func(ctx context.Context, d *mp.Dict[int, []
 })
 
 func TestSweepDictUpdate(t *testing.T) {
-	eachHarm(t, 20, func(t *testing.T, f *testenv.Fault) {
-		testenv.RequireNoLeak(t)
+	sweep(t, 20, func(t *testing.T, f *testenv.Fault) {
 		ctx := testenv.Context(t)
 		d := must(mp.NewDict[int, []byte](ctx, mp.Shards(1)))
 		require.NoError(t, d.Put(ctx, 1, firstValue))
@@ -128,8 +136,7 @@ var keepVigil = worker.Register("keepVigil", func(ctx context.Context, v vigil) 
 // The victim is first in line for the only notification. If it dies, the next
 // waiter either gets that, or learns that the lock's holder died.
 func TestSweepConditionWait(t *testing.T) {
-	eachHarm(t, 20, func(t *testing.T, f *testenv.Fault) {
-		testenv.RequireNoLeak(t)
+	sweep(t, 20, func(t *testing.T, f *testenv.Fault) {
 		ctx := testenv.Context(t)
 		c := must(mp.NewCondition(ctx))
 		v := vigil{c, newQueue[int](t)}
@@ -171,10 +178,11 @@ func growth(t *testing.T, fn func()) shm.Usage {
 // An object outlives its maker, so a death can leave all or part of what the
 // constructor makes. It must leave no more, and no memory that is not an object's.
 func TestSweepConstructors(t *testing.T) {
+	t.Parallel()
 	for name, constructor := range constructors {
 		t.Run(name, func(t *testing.T) {
-			inOwnJob(t, func(ctx context.Context) {
-				whole := growth(t, func() { require.NoError(t, constructor(ctx)) })
+			testenv.Apart(t, func() {
+				whole := growth(t, func() { require.NoError(t, constructor(t.Context())) })
 				eachHarm(t, 20, func(t *testing.T, f *testenv.Fault) {
 					var survived bool
 					left := growth(t, func() { survived = survives(t, f, start(t, construct, name)) })
@@ -200,8 +208,7 @@ var makeAndClosePipe = harmed("makeAndClosePipe", func(ctx context.Context, _ no
 })
 
 func TestSweepAPipesLife(t *testing.T) {
-	eachHarm(t, 50, func(t *testing.T, f *testenv.Fault) {
-		testenv.RequireNoLeak(t)
+	sweep(t, 50, func(t *testing.T, f *testenv.Fault) {
 		survives(t, f, start(t, makeAndClosePipe, none{}))
 	})
 }
@@ -212,8 +219,7 @@ var startStubborn = harmed("startStubborn", func(ctx context.Context, ready *mp.
 })
 
 func TestSweepStart(t *testing.T) {
-	eachHarm(t, 20, func(t *testing.T, f *testenv.Fault) {
-		testenv.RequireNoLeak(t)
+	sweep(t, 20, func(t *testing.T, f *testenv.Fault) {
 		ready := newQueue[int](t)
 		survives(t, f, start(t, startStubborn, ready))
 		for _, pid := range drain(t, ready) {
@@ -222,16 +228,18 @@ func TestSweepStart(t *testing.T) {
 	})
 }
 
-type relay struct {
+type handover struct {
 	End   *mp.Conn[int]
 	Queue *mp.Queue[*mp.Conn[int]]
 }
 
-var passEndOn = harmed("passEndOn", func(ctx context.Context, r relay) error { return r.Queue.Put(ctx, r.End) })
+var passEndOn = harmed("passEndOn", func(ctx context.Context, r handover) error { return r.Queue.Put(ctx, r.End) })
 
 // The agent takes seconds to give up a copy that was announced and never sent, so
 // the ends of all trials are awaited together.
-func TestSweepAPutThatCarriesAConn(t *testing.T) {
+func TestSweepAPutThatCarriesAConn(t *testing.T) { testenv.Apart(t, func() { sweepCarrying(t) }) }
+
+func sweepCarrying(t *testing.T) {
 	testenv.RequireNoLeak(t)
 	q := newQueue[*mp.Conn[int]](t)
 	var peers []*mp.Conn[int]
@@ -240,7 +248,7 @@ func TestSweepAPutThatCarriesAConn(t *testing.T) {
 		peer, end, err := mp.Pipe[int](ctx)
 		require.NoError(t, err)
 		peers = append(peers, peer)
-		victim := start(t, passEndOn, relay{end, q})
+		victim := start(t, passEndOn, handover{end, q})
 		require.NoError(t, end.Close())
 		survived := survives(t, f, victim)
 		arrived := drain(t, q)

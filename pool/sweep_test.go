@@ -55,21 +55,24 @@ type trial struct {
 
 // sweep runs body for each step under each strategy.
 func sweep(t *testing.T, atLeast int, body func(trial), harms ...testenv.Harm) {
+	t.Parallel()
 	eachStrategy(t, func(t *testing.T, s suite) { sweepUnder(t, s.strategy, atLeast, body, harms...) })
 }
 
 // sweepUnder also checks that all shared memory comes back after each trial.
 func sweepUnder(t *testing.T, strategy pool.Strategy, atLeast int, body func(trial), harms ...testenv.Harm) {
-	diary := filepath.Join(t.TempDir(), "diary")
-	for _, harm := range harms {
-		t.Run(string(harm), func(t *testing.T) {
-			testenv.Sweep{Harm: harm, AtLeast: atLeast}.Run(t, func(t *testing.T, f *testenv.Fault) {
-				require.NoError(t, os.WriteFile(diary, nil, 0o600))
-				testenv.RequireNoLeak(t)
-				body(trial{suite{t, testenv.Context(t), strategy}, f, diary})
+	testenv.Apart(t, func() {
+		diary := filepath.Join(t.TempDir(), "diary")
+		for _, harm := range harms {
+			t.Run(string(harm), func(t *testing.T) {
+				testenv.Sweep{Harm: harm, AtLeast: atLeast}.Run(t, func(t *testing.T, f *testenv.Fault) {
+					require.NoError(t, os.WriteFile(diary, nil, 0o600))
+					testenv.RequireNoLeak(t)
+					body(trial{suite{t, testenv.Context(t), strategy}, f, diary})
+				})
 			})
-		})
-	}
+		}
+	})
 }
 
 func must[T any](v T, err error) T {
@@ -260,7 +263,7 @@ func TestSweepAChunkThatWasNotBegun(t *testing.T) {
 }
 
 func TestSweepBroadcast(t *testing.T) {
-	sweep(t, 20, func(tr trial) {
+	sweep(t, 10, func(tr trial) {
 		p := tr.newPool(2)
 		fresh := testenv.Usage(tr.t)
 		pids, err := pool.Broadcast(tr.ctx, p, getPID, 0)

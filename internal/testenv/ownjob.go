@@ -3,6 +3,7 @@ package testenv
 import (
 	"context"
 	"os"
+	"os/exec"
 	"regexp"
 	"strconv"
 	"strings"
@@ -17,9 +18,18 @@ const envOwnTest = "DRAGONMP_TEST_OWN_JOB"
 // environment variables, and calls body there. Several nodes are run by dragonrun.
 func InOwnJob(t *testing.T, nodes int, body func(context.Context), env ...string) {
 	t.Helper()
+	inOwnJob(t, nodes, body, func(cmd *exec.Cmd) { cmd.Env = append(cmd.Env, env...) })
+}
+
+// routine matches what -test.v says of the tests that pass.
+var routine = regexp.MustCompile(`(?m)^ *(=== |--- PASS: |PASS$).*\n`)
+
+// inOwnJob returns whatever else the job printed.
+func inOwnJob(t *testing.T, nodes int, body func(context.Context), adjust func(*exec.Cmd)) string {
+	t.Helper()
 	if os.Getenv(envOwnTest) == t.Name() {
 		body(Context(t))
-		return
+		return ""
 	}
 	self, err := os.Executable()
 	require.NoError(t, err)
@@ -28,8 +38,11 @@ func InOwnJob(t *testing.T, nodes int, body func(context.Context), env ...string
 		argv = append([]string{Build(t, "dragonmp.example/cmd/dragonrun"), "--local-nodes", strconv.Itoa(nodes)}, argv...)
 	}
 	cmd := Command(t, argv[0], argv[1:]...)
-	cmd.Env = append(append(cmd.Env, envOwnTest+"="+t.Name()), env...)
+	cmd.Env = append(cmd.Env, envOwnTest+"="+t.Name())
+	adjust(cmd)
 	out, err := cmd.CombinedOutput()
-	require.NoError(t, err, "%s", out)
+	news := routine.ReplaceAllString(string(out), "")
+	require.NoError(t, err, "%s", news)
 	require.Contains(t, string(out), "--- PASS: "+t.Name())
+	return news
 }

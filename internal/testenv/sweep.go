@@ -3,7 +3,9 @@
 package testenv
 
 import (
+	"context"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strconv"
 	"sync"
@@ -45,18 +47,31 @@ const (
 	sweepLimit  = 10_000
 )
 
-// Run calls trial with a fault for each step, until the victim has no more. The
-// trial, or its victim, must aim the fault.
-func (s Sweep) Run(t *testing.T, trial func(*testing.T, *Fault)) {
-	if job := session.Launched(); job != nil && len(job.Nodes) > 1 {
-		t.Skip("a sweep watches one node")
+// Apart runs sweeps in parallel with other tests, in a job of their own with one node.
+// Each trial has the [Watchdog], but the whole does not.
+func Apart(t *testing.T, sweeps func()) {
+	t.Helper()
+	t.Parallel()
+	out := inOwnJob(t, 1, func(context.Context) { sweeps() }, func(cmd *exec.Cmd) {
+		cmd.Cancel, cmd.WaitDelay = nil, 0
+		if deadline, ok := t.Deadline(); ok {
+			cmd.Args = append(cmd.Args, "-test.timeout="+time.Until(deadline).String())
+		}
+	})
+	if out != "" {
+		t.Log("\n" + out)
 	}
+}
+
+// Run calls trial with a fault for each step, until the victim has no more. The
+// trial, or its victim, must aim the fault. It must run inside [Apart].
+func (s Sweep) Run(t *testing.T, trial func(*testing.T, *Fault)) {
 	var next, struck, misses atomic.Int64
 	var lanes sync.WaitGroup
 	for range max(s.Jobs, 1) {
 		trap, path := NewTrap(t)
 		if s.Jobs == 0 {
-			t.Setenv(shm.EnvTrap, path)
+			require.NoError(t, os.Setenv(shm.EnvTrap, path))
 		}
 		lanes.Go(func() {
 			for misses.Load() < sweepMisses && !t.Failed() {
@@ -80,7 +95,7 @@ func (s Sweep) Run(t *testing.T, trial func(*testing.T, *Fault)) {
 		})
 	}
 	lanes.Wait()
-	t.Logf("%d steps", struck.Load())
+	t.Logf("%s: %d steps", s.Harm, struck.Load())
 	if !t.Failed() {
 		require.GreaterOrEqual(t, struck.Load(), int64(max(s.AtLeast, 1)), "too few steps were reached")
 		require.Less(t, next.Load(), int64(sweepLimit), "the victim never finishes")
@@ -143,8 +158,8 @@ func (f *Fault) arm(step int) {
 
 func (f *Fault) resume(pid int, again bool) {
 	for began := time.Now(); !Stopped(pid); time.Sleep(100 * time.Microsecond) {
-		if Gone(pid) || time.Since(began) > Watchdog {
-			f.t.Errorf("process %d has ended or never stopped", pid)
+		// One goroutine can reach a step just as another exits.
+		if Gone(pid) || !assert.Less(f.t, time.Since(began), Watchdog, "process %d never stopped", pid) {
 			f.Trap.Disarm()
 			return
 		}
@@ -181,18 +196,13 @@ func Usage(t testing.TB) shm.Usage {
 	return s.Node.Usage()
 }
 
-// RequireNoLeak checks, once the test has freed what it makes from now on, that no
-// more shared memory is taken than now. Less is possible, as the collector frees the
-// records of earlier tests' processes.
+// RequireNoLeak checks, once the test has freed what it makes from now on, that as
+// much shared memory is taken as now.
 func RequireNoLeak(t testing.TB) {
 	before := Usage(t)
 	t.Cleanup(func() {
-		for began := time.Now(); !t.Failed(); time.Sleep(time.Millisecond) {
-			now := Usage(t)
-			if now.Objects <= before.Objects && now.UserBytes <= before.UserBytes && now.InfraBytes <= before.InfraBytes {
-				return
-			}
-			require.Less(t, time.Since(began), Watchdog, "shared memory leaked: %+v before, and now %+v", before, now)
+		for began := time.Now(); !t.Failed() && Usage(t) != before; time.Sleep(time.Millisecond) {
+			require.Less(t, time.Since(began), Watchdog, "shared memory leaked: %+v before, and now %+v", before, Usage(t))
 		}
 	})
 }

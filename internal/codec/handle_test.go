@@ -20,16 +20,19 @@ type queue[T any] struct {
 const (
 	kindWatched = 200 + iota
 	kindRefused
+	kindTicketed
 )
 
 var (
 	watched    atomic.Int64
+	arrivals   []Handle
 	errRefused = errors.New("refused")
 )
 
 func init() {
 	OnHandle(kindWatched, func(Handle) error { watched.Add(1); return nil })
 	OnHandle(kindRefused, func(Handle) error { return errRefused })
+	OnArrival(kindTicketed, func(h Handle) { arrivals = append(arrivals, h) })
 }
 
 func TestHandleCrossesAlone(t *testing.T) {
@@ -68,6 +71,20 @@ func TestOnHandle(t *testing.T) {
 	q.h.Kind = kindRefused
 	assert.ErrorIs(t, decodeError[*queue[int]](t, encode(t, q)), errRefused)
 	assert.ErrorIs(t, decodeError[any](t, encode[any](t, q)), errRefused)
+}
+
+func TestEachCopyOfAHandleHasItsOwnTicket(t *testing.T) {
+	q := &queue[int]{h: Handle{ID: 1, Kind: kindTicketed}}
+	var b Buffer
+	require.NoError(t, mustFor[[]any](t).Encode(&b, []any{q, q, q}))
+	arrivals = nil
+	assert.Equal(t, []any{q, q, q}, decode[[]any](t, b.AppendTo(nil)))
+	assert.Equal(t, b.Handles(), arrivals)
+	assert.NotEqual(t, arrivals[:2], arrivals[1:])
+
+	data := encode(t, q)
+	data[1]--
+	assert.ErrorContains(t, decodeError[*queue[int]](t, data[:len(data)-1]), "22 bytes, not 21")
 }
 
 func TestHandleInsideAny(t *testing.T) {

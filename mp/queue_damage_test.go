@@ -1,0 +1,74 @@
+package mp_test
+
+import (
+	"bytes"
+	"context"
+	"encoding/binary"
+	"errors"
+	"os"
+	"syscall"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"dragonmp.example/internal/session"
+	"dragonmp.example/internal/shm"
+	"dragonmp.example/mp"
+	"dragonmp.example/worker"
+)
+
+// landmark is a capacity by which a queue's header can be found.
+const landmark = 0x7a5c_3e1f
+
+// scribbler overwrites a marked queue's positions and counts, as a stray memset
+// would, and then crashes.
+var scribbler = worker.Register("scribbler", func(context.Context, none) (none, error) {
+	memory, headers := session.Current().Node.File(), make([]byte, 2<<20)
+	if _, err := memory.ReadAt(headers, 0); err != nil {
+		return none{}, err
+	}
+	at := bytes.Index(headers, binary.NativeEndian.AppendUint64(nil, landmark))
+	if at < 0 {
+		return none{}, errors.New("no queue is marked")
+	}
+	if _, err := memory.WriteAt(bytes.Repeat([]byte{0xa5}, 64), int64(at)+136); err != nil {
+		return none{}, err
+	}
+	_ = syscall.Kill(os.Getpid(), syscall.SIGKILL)
+	select {}
+})
+
+type watchedQueue struct{ Queue, Asleep *mp.Queue[int] }
+
+var sleepOnQueue = worker.Register("sleepOnQueue", func(ctx context.Context, w watchedQueue) (none, error) {
+	receiving := background(func() error { return errorOf(w.Queue.Get(ctx)) })
+	for !hasSleeper() {
+		shm.YieldCPU()
+	}
+	return none{}, errors.Join(w.Asleep.Put(ctx, 0), receiving())
+})
+
+func TestScribblingWorkerGivesOthersAnError(t *testing.T) {
+	inOwnJob(t, func(ctx context.Context) {
+		w := watchedQueue{newQueue[int](t, mp.Capacity(landmark)), newQueue[int](t)}
+		waiters := []*mp.Process[none]{start(t, sleepOnQueue, w), start(t, sleepOnQueue, w)}
+		get(t, w.Asleep)
+		get(t, w.Asleep)
+		require.Equal(t, syscall.SIGKILL, death(t, start(t, scribbler, none{})).Signal)
+
+		for _, p := range waiters {
+			assert.ErrorContains(t, errorOf(p.Wait(ctx)), shm.ErrDamaged.Error())
+		}
+		assert.ErrorIs(t, errorOf(w.Queue.Len()), shm.ErrDamaged)
+		assert.ErrorIs(t, errorOf(w.Queue.TryGet()), shm.ErrDamaged)
+		require.NoError(t, w.Queue.Free())
+
+		// The agent lives, and the header can be used again.
+		again := newQueue[*mp.Conn[int]](t)
+		ours, theirs := connPair[int](t)
+		put(t, again, theirs)
+		run(t, connAnswerQueue, again)
+		assert.Equal(t, 7, connRecv(t, ours))
+	})
+}

@@ -16,7 +16,8 @@ import (
 // A Conn is one end of a pipe that carries values of type T.
 //
 // An end is held by the process that made it, by one that was started with it, and
-// by one that has received it, and also while a message with it is on its way.
+// by one that has received it, and also while a message with it is on its way:
+// until that is decoded, or lost with its queue, its receiver or their node.
 // Once every holder has closed it or ended, the other end reads what was sent and
 // then [io.EOF]. So close your own copy of an end that you have handed to a child.
 // A process has one hold however often it has received the end, so closing any of

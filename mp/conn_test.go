@@ -304,7 +304,7 @@ var (
 	connStartWithBait = worker.Register("connStartWithBait", func(context.Context, connBait) (none, error) { return none{}, nil })
 )
 
-// The agent takes a while to give an end up, so the cases wait together.
+// Some losses are found only in the agent's next round, so the cases wait together.
 func TestConnLostOnItsWayEnds(t *testing.T) {
 	poisoned := mp.Env(envPoisoned + "=1")
 	kept, inQueue := connPair[int](t)

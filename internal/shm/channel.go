@@ -78,6 +78,7 @@ func prepareChannel(n *Node, c *Call, s Spec) error {
 
 func formatChannel(n *Node, c *Call, o object) {
 	segment := c.fresh[0]
+	n.put(o.at(objectJournal), 0) // the header's last object may have been damaged
 	n.put(segment.payload(), 0)
 	n.put(o.at(channelHead), segment.payload())
 	n.put(o.at(channelFirst), uint64(segment))

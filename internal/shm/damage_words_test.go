@@ -237,6 +237,9 @@ func (g *target) trial(ctx context.Context, at, value uint64, word string, death
 	}
 	judge("free", g.outcome(on(OpFree, g.id)).err)
 	g.keepHouse(ctx)
+	if next := g.try(Call{A: Spec{Kind: KindChannel}.Word()}); next.err == nil && g.try(on(OpLength, next.id)).err != nil {
+		faults = append(faults, "the header's next channel is damaged")
+	}
 	// Freed memory must not overlap any that is in use.
 	for range 4 {
 		judge("create", g.try(createCell(fill('q', 200))).err)

@@ -109,3 +109,21 @@ func TestWaiterGoesOnWhileItsNotifierIsPaused(t *testing.T) {
 	paused.swap(uint64(o.changed()), 0)
 	require.NoError(t, waiter.woken().err)
 }
+
+// An audit would wake the sleeper too, but ten times later.
+func TestEachRoundWakesThoseLeftToAPausedSpinner(t *testing.T) {
+	r := newRig(t, 1<<20)
+	p, paused := r.attach(), r.attach()
+	p.parkLeader()
+	get := on(OpGet, p.create(Spec{Kind: KindChannel}, 0))
+	waiter := p.start(get)
+	require.True(t, paused.startSpinning(&get))
+	defer paused.stopSpinning(&get)
+	r.agent.send(get.Object, fill('a', 1))
+	require.False(t, waiter.settle())
+
+	p.doorbell.mu.Lock()
+	p.dispatch(^uint64(0), true)
+	p.doorbell.mu.Unlock()
+	require.Equal(t, "a1", label(waiter.woken().out))
+}

@@ -19,17 +19,23 @@ import (
 // Attach gives ReadAt a private copy of the first words.
 var readers = []string{"bytes.Equal", "binary.LittleEndian.Uint64", "binary.NativeEndian.Uint64", "unix.Munmap", "file.ReadAt"}
 
+// unmarked are the functions that may write without a step, and why.
+var unmarked = map[string]string{
+	"Node.DoomAtExit": "the agent calls it before any other process has the memory",
+}
+
 // A tracker follows slices of the mapping through variables, fields, parameters and
 // results. It does not follow them through function values or out of the package.
 type tracker struct {
 	source
 	shared   map[types.Object]bool // a function is shared if a result is
-	bypasses map[string]bool
+	bypasses map[string]string
 }
 
-// bypasses returns the lines that may write to the mapping without a step.
-func (s source) bypasses() []string {
-	tr := tracker{s, map[types.Object]bool{}, map[string]bool{}}
+// bypasses returns the lines that may write to the mapping without a step, and the
+// function of each.
+func (s source) bypasses() map[string]string {
+	tr := tracker{s, map[types.Object]bool{}, map[string]string{}}
 	for function := range s.functions {
 		if nameOf(function) == "memory.bytes" {
 			tr.shared[function] = true
@@ -49,7 +55,7 @@ func (s source) bypasses() []string {
 			}
 		}
 	}
-	return slices.Sorted(maps.Keys(tr.bypasses))
+	return tr.bypasses
 }
 
 // isMarkedOrReads reports whether a method of memory takes a step, or is known to need none.
@@ -80,7 +86,7 @@ func (tr tracker) share(o types.Object) {
 func (tr tracker) visit(function *types.Func, node ast.Node) {
 	flag := func(written ast.Expr) {
 		if tr.isShared(written) {
-			tr.bypasses[tr.line(written.Pos())] = true
+			tr.bypasses[tr.line(written.Pos())] = nameOf(function)
 		}
 	}
 	flagElement := func(e ast.Expr) {
@@ -141,7 +147,19 @@ func (tr tracker) visit(function *types.Func, node ast.Node) {
 }
 
 func TestEveryWriteIsAStep(t *testing.T) {
-	require.Empty(t, readSource(t).bypasses(), "these lines may write to shared memory where the sweep cannot kill a process; "+
+	s := readSource(t)
+	bypasses, unused := s.bypasses(), maps.Clone(unmarked)
+	for function, decl := range s.functions {
+		if name := nameOf(function); unmarked[name] != "" {
+			before := len(bypasses)
+			maps.DeleteFunc(bypasses, func(_, in string) bool { return in == name })
+			if len(bypasses) < before || strings.Contains(s.line(decl.Pos()), "_portable.go") {
+				delete(unused, name)
+			}
+		}
+	}
+	require.Empty(t, unused, "these no longer write without a step; take them out of unmarked")
+	require.Empty(t, bypasses, "these lines may write to shared memory where the sweep cannot kill a process; "+
 		"use a method of memory, such as gather or zero, or add a function that only reads to readers")
 }
 
@@ -177,5 +195,5 @@ func f(m *memory, c *call, private []byte) {
 	positions := token.NewFileSet()
 	file, err := parser.ParseFile(positions, "sample.go", text, 0)
 	require.NoError(t, err)
-	require.ElementsMatch(t, want, analyse(positions, []*ast.File{file}).bypasses())
+	require.ElementsMatch(t, want, slices.Collect(maps.Keys(analyse(positions, []*ast.File{file}).bypasses())))
 }

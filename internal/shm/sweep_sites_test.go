@@ -23,8 +23,8 @@ import (
 // An excuse spares the writes of one function from being swept.
 type excuse struct {
 	reason string
-	// byChance is how many of its writes only a race reaches. With 0, none is reached.
-	byChance int
+	// atMost is how many of its writes may be missed. With 0, all of them must be.
+	atMost int
 }
 
 var excuses = map[string]excuse{
@@ -32,7 +32,8 @@ var excuses = map[string]excuse{
 	"memoryPool.format": {reason: "it is part of Create"},
 	"Node.revisit":      {reason: "only the agent looks for limbos and lost parcels, and the node is lost with it"},
 	"Node.Rewind":       {reason: "only the agent rewinds a channel, and the node is lost with it"},
-	"Node.acquire":      {reason: "the second cas repeats the first, if the holder lets go within the spin", byChance: 1},
+	"memory.publish":    {reason: "each processor has one of the two writes", atMost: 1},
+	"Node.acquire":      {reason: "the second cas repeats the first, if the holder lets go within the spin", atMost: 1},
 }
 
 // source is this package as it was built, less its tests. Only its own types are known.
@@ -176,7 +177,7 @@ func requireEverySiteReached(t *testing.T, sites map[string]site, killed []stack
 	var report []string
 	for line, s := range missed {
 		name := nameOf(s.function)
-		if e, ok := excuses[name]; !ok || e.byChance != 0 && lack[name] > e.byChance {
+		if e, ok := excuses[name]; !ok || e.atMost != 0 && lack[name] > e.atMost {
 			report = append(report, fmt.Sprintf("%s: in %s: %s", line, name, types.ExprString(s.call)))
 		}
 	}
@@ -184,7 +185,7 @@ func requireEverySiteReached(t *testing.T, sites map[string]site, killed []stack
 		t.Errorf(howToReach, strings.Join(report, "\n"))
 	}
 	for name, e := range excuses {
-		assert.True(t, have[name] > e.byChance && (e.byChance != 0 || lack[name] == have[name]),
+		assert.True(t, have[name] > e.atMost && (e.atMost != 0 || lack[name] == have[name]),
 			"%s has %d writes and %d are reached, so %q is out of date; change excuses", name, have[name], have[name]-lack[name], e.reason)
 	}
 }

@@ -151,18 +151,19 @@ func (r *ranks) watch(rank int, p *nursery.Process, streams *subtree.Streams) {
 }
 
 // A breaker passes a broken pipe on to the process, so that "dragonrun ... | head"
-// ends as the program alone would.
+// ends as the program alone would. After any other failure, which the launcher reports,
+// it tries again with the next lines.
 type breaker struct {
 	output io.Writer
 	pipe   io.Closer
 }
 
 func (b breaker) Write(p []byte) (int, error) {
-	n, err := b.output.Write(p)
-	if err != nil {
+	if n, err := b.output.Write(p); errors.Is(err, syscall.EPIPE) {
 		_ = b.pipe.Close()
+		return n, err
 	}
-	return n, err
+	return len(p), nil
 }
 
 func (r *ranks) signal(s overlay.Signal) {

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"dragonmp.example/internal/control"
+	"dragonmp.example/internal/host"
 	"dragonmp.example/internal/overlay"
 )
 
@@ -29,6 +30,7 @@ type console struct {
 	mu      sync.Mutex
 	printed map[int]uint64 // the last serial from each node
 	nodes   atomic.Pointer[[]control.Node]
+	dropped atomic.Bool // stdout failed while it had a reader
 }
 
 // name gives the labels their text.
@@ -55,6 +57,9 @@ func (c *console) print(node int, o *overlay.Output) error {
 	_, err := w.Write(text)
 	if errors.Is(err, syscall.EPIPE) {
 		return syscall.EPIPE // which the agent knows by its text
+	}
+	if err != nil && !o.Stderr && c.dropped.CompareAndSwap(false, true) {
+		c.say("some of the job's output is lost: %v", host.Advise(err))
 	}
 	return err
 }

@@ -135,6 +135,9 @@ func runCluster(o Options, p plan, path string, argv []string) (int, error) {
 		// Now, since the wait for a lost node's neighbours can be long.
 		l.console.say("%v", end.err)
 	}
+	if end.code == 0 && l.console.dropped.Load() {
+		return 1, nil // the program's own writes succeeded, so it cannot know
+	}
 	return end.code, nil
 }
 

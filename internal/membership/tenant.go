@@ -28,6 +28,7 @@ type Tenant struct {
 	ctx     context.Context // ends with the lease
 	end     context.CancelCauseFunc
 	granted chan struct{} // closed at the first grant
+	broken  chan struct{} // the last edge has ended
 	tasks   sync.WaitGroup
 
 	mu       sync.Mutex
@@ -40,16 +41,24 @@ type Tenant struct {
 	known    int // how many of the judge's rulings
 }
 
+const redialPause = 100 * time.Millisecond
+
 var errReleased = errors.New("the lease was given up")
 
 // NewTenant asks for a lease, and keeps it renewed. It calls lose, which must not
 // wait, once for each other node that is lost.
 func NewTenant(terms Terms, dial func(context.Context) (*overlay.Edge, error), deadman Deadman, lose func(node int)) *Tenant {
-	t := &Tenant{terms: terms, dial: dial, deadman: deadman, lose: lose, began: time.Now(), granted: make(chan struct{})}
+	t := &Tenant{terms: terms, dial: dial, deadman: deadman, lose: lose, began: time.Now(), granted: make(chan struct{}), broken: make(chan struct{}, 1)}
 	t.ctx, t.end = context.WithCancelCause(context.Background())
 	t.tasks.Go(func() {
-		for ok := true; ok; ok = wait(t.ctx, terms.beat()) {
+		for t.ctx.Err() == nil {
 			t.beat()
+			select {
+			case <-time.After(terms.beat()):
+			case <-t.broken:
+				wait(t.ctx, min(redialPause, terms.beat()))
+			case <-t.ctx.Done():
+			}
 		}
 	})
 	return t
@@ -131,6 +140,9 @@ func (t *Tenant) fail(err error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.cause = err
+	if t.from == 0 {
+		t.hurry() // the whole launch is waiting
+	}
 	if t.from == 0 && time.Since(t.began) >= t.terms.Timeout {
 		t.end(fmt.Errorf("it cannot reach node 0 (see --network and --ports): %w", err))
 	}
@@ -141,6 +153,16 @@ func (t *Tenant) drop(e *overlay.Edge) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.edges = slices.DeleteFunc(t.edges, func(other *overlay.Edge) bool { return other == e })
+	if len(t.edges) == 0 {
+		t.hurry()
+	}
+}
+
+func (t *Tenant) hurry() {
+	select {
+	case t.broken <- struct{}{}:
+	default:
+	}
 }
 
 func (t *Tenant) accept(e *overlay.Edge, g *overlay.Grant) {

@@ -130,16 +130,43 @@ func (n *native) receive(ctx context.Context) error {
 
 func (n *native) forget(s *shipment) {
 	s.count(0)
-	switch {
-	case s.batch == session.Handle{}:
-	case s.left == 0:
-		n.pool.session.FreeSoon(s.batch)
-	default: // it must be gone before its workers are nudged
-		_ = session.Free(s.batch) // fails only if the node is gone
+	if s.batch != (session.Handle{}) {
+		n.crew.freeBatch(s.batch, s.left == 0)
 	}
 	if s.collect != nil {
 		s.collect.End()
 		s.collect = nil
+	}
+}
+
+// freePatience is how long a cancelled call waits for a worker to let go of its batch.
+const freePatience = 100 * time.Millisecond
+
+// freeBatch frees an unfinished batch before it returns, so that workers find it gone
+// when they are nudged. But a worker can be paused in the middle of a claim or a
+// result, and the call must not wait for that.
+func (c *crew) freeBatch(batch session.Handle, finished bool) {
+	node, _ := session.NodeOf(&batch)
+	switch {
+	case node == nil && finished:
+		c.pool.session.FreeSoon(batch)
+		return
+	case node == nil:
+		_ = session.Free(batch) // fails only if this node is gone
+		return
+	}
+	o := session.Begin(batch, shm.OpFree)
+	defer o.End()
+	if !errors.Is(node.Try(node.Self(), &o.Call), shm.ErrWouldBlock) {
+		return
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), freePatience)
+	defer cancel()
+	if err := o.Do(ctx); errors.Is(err, context.DeadlineExceeded) {
+		go func() { // until the worker resumes, or ends with the pool
+			_ = session.Free(batch)
+			c.nudge()
+		}()
 	}
 }
 

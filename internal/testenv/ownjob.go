@@ -10,6 +10,8 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
+
+	"dragonmp.example/internal/session"
 )
 
 const envOwnTest = "DRAGONMP_TEST_OWN_JOB"
@@ -30,6 +32,9 @@ func inOwnJob(t *testing.T, nodes int, body func(context.Context), adjust func(*
 	if os.Getenv(envOwnTest) == t.Name() {
 		body(Context(t))
 		return ""
+	}
+	if s := session.Launched(); s != nil && len(s.Nodes) > 1 {
+		t.Skip("it would only repeat its run without a launcher")
 	}
 	self, err := os.Executable()
 	require.NoError(t, err)

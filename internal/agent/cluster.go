@@ -80,20 +80,26 @@ func (a *Agent) BuryRemote(dead shm.Owner, finished bool) error {
 	return a.node.Bury(a.ctx, dead, finished)
 }
 
-// buryElsewhere has every node that a dead process dealt with settle its death.
-func (a *Agent) buryElsewhere(dead shm.Owner, finished bool) error {
+// buryEverywhere settles a death here, and on every node that the process dealt with.
+// No lock passes on until all of those have done with its requests, or a write that
+// was on its way could land after the next holder's.
+func (a *Agent) buryEverywhere(dead shm.Owner, finished bool) error {
 	if a.remote == nil {
-		return nil
+		return a.node.Reap(a.ctx, dead)
 	}
 	nodes, err := a.contacts(dead)
-	if err != nil {
-		return err
-	}
+	return errors.Join(err,
+		a.tellOfDeath(nodes, remote.Silence, dead, finished),
+		a.node.Reap(a.ctx, dead),
+		a.tellOfDeath(nodes, remote.Burial, dead, finished))
+}
+
+func (a *Agent) tellOfDeath(nodes []int, kind remote.Kind, dead shm.Owner, finished bool) error {
 	errs := make([]error, len(nodes))
 	var all sync.WaitGroup
 	for i, node := range nodes {
 		all.Go(func() {
-			err := a.remote.Insist(a.ctx, remote.Header{Kind: remote.Burial, Node: uint32(node), Owner: dead}, &shm.Call{NoWait: finished})
+			err := a.remote.Insist(a.ctx, remote.Header{Kind: kind, Node: uint32(node), Owner: dead}, &shm.Call{NoWait: finished})
 			// A node that is lost, or has heard that the job is over, has nothing to settle.
 			if !errors.Is(err, context.Canceled) && !errors.Is(err, shm.ErrNodeLost) {
 				errs[i] = err

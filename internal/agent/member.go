@@ -213,7 +213,7 @@ func (a *Agent) reap(dead shm.Owner, finished bool) {
 	if a.ctx.Err() != nil {
 		return // all of the memory is about to go
 	}
-	if err := errors.Join(a.node.Reap(a.ctx, dead), a.buryElsewhere(dead, finished)); err != nil && a.ctx.Err() == nil {
+	if err := a.buryEverywhere(dead, finished); err != nil && a.ctx.Err() == nil {
 		a.Warn("cleaning up after a process: %v", err)
 	}
 }

@@ -81,6 +81,8 @@ func (g *Gateway) serve(r *request) {
 	switch r.Kind {
 	case remote.Withdrawal:
 		g.withdraw(r)
+	case remote.Silence:
+		g.silence(r)
 	case remote.Burial:
 		g.bury(r)
 	case remote.Request:
@@ -219,16 +221,32 @@ func (g *Gateway) withdraw(r *request) {
 	}
 }
 
-// bury first ends the dead process's waits, since one of them may yet take a lock.
-func (g *Gateway) bury(r *request) {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	v := g.visitor(r.Owner)
-	delete(g.visitors, r.Owner)
+// endWaits is called with g.mu held.
+func (g *Gateway) endWaits(dead shm.Owner) *visitor {
+	v := g.visitor(dead)
 	v.markDead()
 	for _, waiting := range v.waits {
 		g.cancel(v, waiting)
 	}
+	return v
+}
+
+func (g *Gateway) silence(r *request) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	v := g.endWaits(r.Owner)
+	go func() {
+		v.busy.Wait()
+		g.answer(r, nil, false)
+	}()
+}
+
+// bury first ends the dead process's waits, since one of them may yet take a lock.
+func (g *Gateway) bury(r *request) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	v := g.endWaits(r.Owner)
+	delete(g.visitors, r.Owner)
 	go func() {
 		v.busy.Wait()
 		err := g.agent.BuryRemote(r.Owner, r.NoWait)

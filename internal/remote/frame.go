@@ -31,6 +31,9 @@ const (
 	// Contacts asks a node's own gateway to forget a dead process, and to reply
 	// with the nodes that it dealt with, as Ends.
 	Contacts
+	// Silence says that a process has died, and is answered once nothing that it
+	// asked for can still take effect. It releases nothing.
+	Silence
 	// Burial says that a process has died, with NoWait set if it had finished.
 	Burial
 	// Reply answers one of the others. Op is its status, A and B are N and M, C is

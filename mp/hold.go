@@ -32,7 +32,7 @@ func init() {
 	codec.OnHandle(session.KindConn, func(end session.Handle) error {
 		holds.changing.Lock()
 		defer holds.changing.Unlock()
-		back, _, err := session.Ask(context.Background(), end, shm.OpJoin, uint64(end.Part), 1)
+		back, _, err := session.Ask(context.Background(), end, shm.OpJoin, uint64(end.Part), 0)
 		if errors.Is(err, shm.ErrPeerLost) {
 			back, err = session.Word(end), nil // any channel on that node gives the right error
 		}

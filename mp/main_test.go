@@ -5,7 +5,6 @@ import (
 	"flag"
 	"fmt"
 	"os"
-	"regexp"
 	"runtime"
 	"strings"
 	"syscall"
@@ -30,39 +29,17 @@ type none = struct{}
 // what gets done in that time.
 const moment = 20 * time.Millisecond
 
-const envOwnJob = "DRAGONMP_TEST_OWN_JOB"
-
 // inOwnJob runs body in the first process of a new job, with extra environment
 // variables, by running the test again there.
 func inOwnJob(t *testing.T, body func(ctx context.Context), env ...string) {
 	t.Helper()
-	launched(t, false, body, env)
+	testenv.InOwnJob(t, 1, body, env...)
 }
 
 // onThreeNodes is inOwnJob under dragonrun.
 func onThreeNodes(t *testing.T, body func(ctx context.Context), env ...string) {
 	t.Helper()
-	launched(t, true, body, env)
-}
-
-func launched(t *testing.T, cluster bool, body func(ctx context.Context), env []string) {
-	t.Helper()
-	if os.Getenv(envOwnJob) == t.Name() {
-		body(testenv.Context(t))
-		return
-	}
-	self, err := os.Executable()
-	require.NoError(t, err)
-	pattern := "^" + strings.ReplaceAll(regexp.QuoteMeta(t.Name()), "/", "$/^") + "$"
-	argv := []string{self, "-test.v", "-test.run=" + pattern}
-	if cluster {
-		argv = append([]string{testenv.Build(t, "dragonmp.example/cmd/dragonrun"), "--local-nodes", "3"}, argv...)
-	}
-	cmd := testenv.Command(t, argv[0], argv[1:]...)
-	cmd.Env = append(append(cmd.Env, envOwnJob+"="+t.Name()), env...)
-	out, err := cmd.CombinedOutput()
-	require.NoError(t, err, "%s", out)
-	require.Contains(t, string(out), "--- PASS: "+t.Name())
+	testenv.InOwnJob(t, 3, body, env...)
 }
 
 func needLinux(t *testing.T) {

@@ -37,7 +37,7 @@ func checkMachine(opts Options) error {
 	}
 	for _, name := range needed {
 		if tool(name) == name {
-			return fmt.Errorf("%s is not installed; run .ci/cluster", name)
+			return fmt.Errorf("%s is not installed; run .ci/packages", name)
 		}
 	}
 	// Root in an ordinary container may not do this.

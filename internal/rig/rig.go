@@ -13,7 +13,7 @@
 // The namespaces have no names and the hosts end with the test's process, so
 // clusters never collide, and even a killed test leaves none running.
 //
-// It needs root, and the packages that .ci/cluster installs.
+// It needs root, and the packages that .ci/packages installs.
 package rig
 
 import (

@@ -16,6 +16,7 @@ import (
 
 	"dragonmp.example/internal/config"
 	"dragonmp.example/internal/control"
+	"dragonmp.example/internal/device"
 	"dragonmp.example/internal/host"
 	"dragonmp.example/internal/nursery"
 	"dragonmp.example/internal/remote"
@@ -35,6 +36,10 @@ type Options struct {
 	Stdout, Stderr io.Writer
 
 	Programs Programs // nil if the job has no launcher to ask
+
+	// Devices finds the node's GPUs, which can take seconds, so it is called only when
+	// one is wanted. If it is nil, they are found by their device files.
+	Devices func() ([]device.Device, error)
 }
 
 // An Agent serves one node.

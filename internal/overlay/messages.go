@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"dragonmp.example/internal/control"
+	"dragonmp.example/internal/siteconfig"
 )
 
 // The addresses that are not a node's index.
@@ -73,6 +74,7 @@ type Job struct {
 	ID       uint32
 	Size     int               // in nodes
 	Settings map[string]string // the launcher's DRAGON_* variables
+	Site     siteconfig.Config // the launcher's; an agent never reads its own host's
 	Secret   string            // left out for an agent that joined, which has it
 	TLS      bool
 	Ports    string

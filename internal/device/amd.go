@@ -1,0 +1,55 @@
+package device
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strconv"
+)
+
+const kfdNodes = "sys/class/kfd/kfd/topology/nodes"
+
+// amdCards are in ROCr's order, which is that of the kernel's topology. That also
+// has each partition of a GPU, whose render node has no vendor.
+func (h Host) amdCards() (cards []card) {
+	nodes := h.numbered(kfdNodes, "")
+	if len(nodes) == 0 {
+		return number(h.renderCards(AMD))
+	}
+	usable := h.minors(renderDir, renderPrefix)
+	for _, node := range nodes {
+		properties := fields(h.read(kfdNodes, strconv.Itoa(node), "properties"), " ")
+		get := func(name string) uint64 {
+			n, _ := strconv.ParseUint(properties[name], 10, 64)
+			return n
+		}
+		minor, location := int(get("drm_render_minor")), get("location_id")
+		if get("simd_count") == 0 || !slices.Contains(usable, minor) {
+			continue // a CPU, or a GPU that ROCr skips too
+		}
+		c := card{Device: Device{Name: renderPrefix + strconv.Itoa(minor), Vendor: AMD}}
+		c.Model = h.read(drmClass, c.Name, "device/product_name")
+		c.BusID = BusID(uint32(get("domain")), uint32(location>>8&0xff), uint32(location>>3&0x1f), uint32(location&7))
+		if id := get("unique_id"); id != 0 {
+			c.uuid = fmt.Sprintf("%s%016x", uuidPrefix, id)
+		}
+		cards = append(cards, c)
+	}
+	return number(cards)
+}
+
+// amdGrant applies ROCr's variable, and then HIP's to what is left.
+func (h Host) amdGrant(cards []card) []card {
+	if list, set := h.lookup(rocrVisible); set {
+		cards = pick(cards, list)
+	}
+	list := cmp.Or(h.getenv(hipVisible), h.getenv(cudaVisible), h.getenv(gpuOrdinal))
+	switch {
+	case h.setOf(hipVisible, cudaVisible, gpuOrdinal) == nil:
+		return cards
+	case list == h.getenv(rocrVisible):
+		// Slurm puts one list in all of the variables, and means it to count once.
+		return cards
+	}
+	return pick(cards, list)
+}

@@ -1,0 +1,115 @@
+package device
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+const (
+	nvidiaProc = "proc/driver/nvidia/gpus"
+	useLibrary = "run under dragonrun with CUDA's library (see dragonrun doctor)"
+)
+
+func nvidiaName(minor int) string { return "nvidia" + strconv.Itoa(minor) }
+
+// nvidiaCards are in PCI order, as far as that is known.
+func (h Host) nvidiaCards() (cards []card) {
+	described := map[string]card{}
+	dirs, _ := os.ReadDir(filepath.Join(h.root, nvidiaProc))
+	for _, dir := range dirs {
+		info := fields(h.read(nvidiaProc, dir.Name(), "information"), ":")
+		c := card{Device: Device{Model: info["Model"], BusID: strings.ToLower(dir.Name())}}
+		// The driver prints question marks for a GPU that it has not started yet.
+		if uuid := info["GPU UUID"]; !strings.Contains(uuid, "?") {
+			c.uuid = uuid
+		}
+		described[info["Device Minor"]] = c
+	}
+	for _, minor := range h.minors("dev", "nvidia") {
+		c, found := described[strconv.Itoa(minor)]
+		if !found && len(dirs) > 0 {
+			continue // a file that no GPU is behind
+		}
+		c.Name, c.Vendor = nvidiaName(minor), NVIDIA
+		cards = append(cards, c)
+	}
+	slices.SortStableFunc(cards, byBus)
+	return number(cards)
+}
+
+func (h Host) nvidiaGrant(cards []card) ([]card, error) {
+	list, restricted := h.lookup(cudaVisible)
+	items := entries(list)
+	switch {
+	case strings.HasPrefix(items[0], migPrefix):
+		return migCards(items), nil
+	case restricted && !isIndex(items[0]) && !strings.HasPrefix(items[0], uuidPrefix):
+		return nil, nil
+	case len(cards) > 1 && cards[0].BusID == "":
+		return nil, fmt.Errorf("without /%s nothing says which file is which of CUDA's devices; %s", nvidiaProc, useLibrary)
+	case !restricted:
+		return cards, nil
+	case strings.Contains(list, uuidPrefix) && len(pick(cards, list)) < len(items) && slices.ContainsFunc(cards, func(c card) bool { return c.uuid == "" }):
+		return nil, fmt.Errorf("%s has UUIDs, but /%s does not give every GPU's; %s", cudaVisible, nvidiaProc, useLibrary)
+	}
+	picked := pick(cards, list)
+	// CUDA counts from the fastest, and keeps PCI order only among equals.
+	mixed := slices.ContainsFunc(cards, func(c card) bool { return c.Model != cards[0].Model })
+	if mixed && h.getenv(cudaOrder) != cudaPCIOrder && len(picked) < len(cards) && slices.ContainsFunc(items[:len(picked)], isIndex) {
+		return nil, errors.New(cudaVisible + " counts GPUs of different models from the fastest, and only CUDA knows which that is; " +
+			"put UUIDs in it, or set " + cudaOrder + "=" + cudaPCIOrder + ", or " + useLibrary)
+	}
+	return picked, nil
+}
+
+const migPrefix = "MIG-"
+
+// migID is an instance's own UUID, or else its GPU's with the numbers of its GPU
+// instance and compute instance.
+var migID = regexp.MustCompile(`^MIG-([[:xdigit:]-]+|GPU-[[:xdigit:]-]+/\d+/\d+)$`)
+
+// migCards takes instances on trust, since no file has their UUIDs.
+func migCards(items []string) (cards []card) {
+	for _, item := range items {
+		name := migPrefix + strings.ReplaceAll(strings.ToLower(strings.TrimPrefix(item, migPrefix)), "/", "-")
+		if !migID.MatchString(item) || slices.ContainsFunc(cards, func(c card) bool { return c.Name == name }) {
+			break
+		}
+		cards = append(cards, card{Device: Device{Name: name, Vendor: NVIDIA, Selector: item}})
+	}
+	return cards
+}
+
+// nvidiaSeen needs no help with CUDA's variables, which the library has obeyed.
+func (h Host) nvidiaSeen(seen []Sighting) ([]card, error) {
+	if items := entries(h.getenv(cudaVisible)); strings.HasPrefix(items[0], migPrefix) && len(seen) > 0 {
+		return migCards(items), nil
+	}
+	files := h.nvidiaCards()
+	var cards []card
+	for _, s := range seen {
+		c := card{Device: Device{Vendor: NVIDIA, BusID: s.BusID}}
+		if i := slices.IndexFunc(files, s.isOn); i >= 0 {
+			c = files[i]
+		} else if s.Minor != nil {
+			c.Name = nvidiaName(*s.Minor)
+		} else if len(files) == 1 && len(seen) == 1 && files[0].BusID == "" {
+			c.Name = files[0].Name
+		} else {
+			return nil, fmt.Errorf("neither /%s nor NVML says which device file is the GPU at %s", nvidiaProc, s.BusID)
+		}
+		// With MIG on, CUDA's UUID may be an instance's, which GPU- does not go with.
+		c.Model, c.Selector = cmp.Or(s.Model, c.Model), cmp.Or(c.uuid, s.UUID)
+		if !slices.ContainsFunc(cards, s.isOn) {
+			cards = append(cards, c)
+		}
+	}
+	return cards, nil
+}

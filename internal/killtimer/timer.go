@@ -43,3 +43,6 @@ func KillSelf() {
 	_ = syscall.Kill(syscall.Getpid(), syscall.SIGKILL)
 	select {}
 }
+
+// Close removes the deadline, and ends the timer's use.
+func (t *goTimer) Close() { t.Disarm() }

@@ -51,3 +51,12 @@ func (t *Timer) set(d time.Duration) {
 	spec := unix.ItimerSpec{Value: unix.NsecToTimespec(int64(d))}
 	_, _, _ = unix.RawSyscall6(unix.SYS_TIMER_SETTIME, uintptr(t.id), 0, uintptr(unsafe.Pointer(&spec)), 0, 0, 0)
 }
+
+// Close removes the deadline, and gives the kernel its timer back.
+func (t *Timer) Close() {
+	if t.created {
+		_, _, _ = unix.RawSyscall(unix.SYS_TIMER_DELETE, uintptr(t.id), 0, 0)
+		t.created = false
+	}
+	t.fallback.Close()
+}

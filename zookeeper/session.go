@@ -1,0 +1,145 @@
+package zookeeper
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/go-zookeeper/zk"
+
+	"dragonmp.example/internal/lease"
+)
+
+// A session is a ZooKeeper session that knows how long it is sure to last.
+//
+// The client learns that a session has expired only once it has a connection again, and
+// others have its leases by then. But a request that was sent at some time, and answered,
+// shows that the session lasts for its timeout from that time.
+type session struct {
+	conn   *zk.Conn
+	events <-chan zk.Event
+	link   *link
+	users  int // guarded by Backend.mu
+
+	ready  chan struct{}   // closed at the first answer
+	ctx    context.Context // ends when the session can no longer be relied on
+	lose   context.CancelCauseFunc
+	closed chan struct{}
+	tasks  sync.WaitGroup
+
+	mu       sync.Mutex
+	alarm    *time.Timer
+	answered time.Time // when the last request that was answered was sent
+}
+
+const (
+	// These are parts of the negotiated timeout. The last quarter is a margin, as the
+	// leader of an ensemble hears late of requests to its followers.
+	renewalPart, alarmPart, deadlinePart = 0.1, 0.5, 0.75
+
+	leastConnectTime = 5 * time.Second
+	retryPause       = 20 * time.Millisecond
+)
+
+var errSilent = errors.New("a connection was accepted, but no session came of it")
+
+func openSession(servers []string, timeout time.Duration) (_ *session, err error) {
+	s := &session{link: newLink(timeout), ready: make(chan struct{}), closed: make(chan struct{})}
+	s.ctx, s.lose = context.WithCancelCause(context.Background())
+	s.conn, s.events, err = zk.Connect(servers, timeout,
+		zk.WithHostProvider(s.link), zk.WithDialer(s.link.dial), zk.WithLogger(silent{}), zk.WithLogInfo(false),
+		zk.WithEventCallback(func(e zk.Event) {
+			if e.State == zk.StateExpired {
+				s.lose(fmt.Errorf("%w: its ZooKeeper session has expired", lease.ErrLost))
+			}
+		}))
+	if err != nil {
+		return nil, err
+	}
+	where, patience := strings.Join(servers, ","), max(timeout/2, leastConnectTime)
+	s.alarm = time.AfterFunc(patience, func() {
+		select {
+		case <-s.ready:
+			s.lose(fmt.Errorf("%w: ZooKeeper at %s has not answered for %v", lease.ErrLost, where, s.part(alarmPart)))
+		default:
+			s.lose(fmt.Errorf("ZooKeeper at %s did not answer in %v: %w", where, patience, cmp.Or(s.link.failure(), errSilent)))
+		}
+	})
+	s.tasks.Go(s.renew)
+	return s, nil
+}
+
+type silent struct{}
+
+func (silent) Printf(string, ...any) {}
+
+func (s *session) part(of float64) time.Duration {
+	return time.Duration(of * float64(s.link.negotiated()))
+}
+
+func (s *session) renew() {
+	becomeReady := sync.OnceFunc(func() { close(s.ready) })
+	for {
+		sent, pause := time.Now(), retryPause
+		// A follower that is cut off from its leader would still answer a read.
+		_, err := s.conn.Sync("/")
+		if left := s.part(alarmPart) - time.Since(sent); err == nil && left > 0 {
+			s.mu.Lock()
+			s.answered = sent
+			s.alarm.Reset(left)
+			s.mu.Unlock()
+			becomeReady()
+			pause = s.part(renewalPart) - time.Since(sent)
+		}
+		if !s.pause(pause) {
+			return
+		}
+	}
+}
+
+func (s *session) deadline() time.Time {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.answered.Add(s.part(deadlinePart))
+}
+
+// pause reports whether the session is still open.
+func (s *session) pause(d time.Duration) bool {
+	select {
+	case <-s.closed:
+		return false
+	case <-time.After(d):
+		return true
+	}
+}
+
+// insist repeats a request, which must be safe to repeat, until it has an answer or the
+// session is closed.
+func (s *session) insist(request func() error) error {
+	for {
+		err := request()
+		_, network := errors.AsType[net.Error](err)
+		unanswered := network || errors.Is(err, zk.ErrConnectionClosed) || errors.Is(err, zk.ErrNoServer) ||
+			errors.Is(err, zk.ErrSessionMoved) || errors.Is(err, zk.ErrSessionExpired)
+		if !unanswered || !s.pause(retryPause) {
+			return err
+		}
+	}
+}
+
+// close returns when none of the session's goroutines is left.
+func (s *session) close() {
+	s.lose(nil)
+	close(s.closed)
+	s.conn.Close()
+	s.link.close()
+	for range s.events {
+	}
+	s.tasks.Wait()
+	s.alarm.Stop()
+}

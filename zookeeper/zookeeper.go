@@ -1,0 +1,151 @@
+// Package zookeeper keeps leases in ZooKeeper instead of in file locks, for jobs on one
+// host that have no folder in common, such as those in separate containers.
+//
+//	servers, err := zookeeper.New(zookeeper.Config{Servers: []string{"zk1:2181", "zk2:2181"}})
+//	...
+//	lease, err := mp.NewLease(ctx, 1, boards, mp.WithLeaseBackend(servers))
+//
+// A program that runs under dragonrun does not need this package: there ZooKeeper is a
+// setting, which also covers mp.GPUs.
+//
+// Each waiter or holder is one ephemeral node under /gpusync/<host>. A holder's context
+// ends when it has not heard from ZooKeeper for half of the session's timeout, so it has
+// the other half in which to stop. A dead holder's lease passes on after the whole timeout.
+package zookeeper
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/url"
+	"os"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/go-zookeeper/zk"
+
+	"dragonmp.example/internal/lease"
+)
+
+const (
+	root           = "/gpusync"
+	defaultTimeout = 20 * time.Second
+	longestTimeout = 24 * time.Hour
+)
+
+// Config says where the leases are kept.
+type Config struct {
+	Servers []string // each HOST or HOST:PORT; the port is 2181 by default
+	Host    string   // whose resources they are; by default this machine's name
+
+	// SessionTimeout is 20 seconds by default. The servers may grant another, which
+	// is then the one that counts.
+	SessionTimeout time.Duration
+}
+
+// A Backend is an mp.LeaseBackend, and is safe for concurrent use. Its leases share a
+// connection, which is open only while one is held or waited for, so it needs no Close.
+type Backend struct {
+	servers []string
+	folder  string
+	timeout time.Duration
+
+	mu      sync.Mutex
+	current *session
+}
+
+// New checks a configuration. It does not connect.
+func New(c Config) (_ *Backend, err error) {
+	if len(c.Servers) == 0 {
+		return nil, errors.New("zookeeper: no server is given")
+	}
+	if c.SessionTimeout != 0 && (c.SessionTimeout < 10*time.Millisecond || c.SessionTimeout > longestTimeout) {
+		return nil, fmt.Errorf("zookeeper: the session timeout, %v, must be from 10ms to 24h", c.SessionTimeout)
+	}
+	if c.Host == "" {
+		if c.Host, err = os.Hostname(); err != nil {
+			return nil, fmt.Errorf("zookeeper: %w; set Config.Host", err)
+		}
+	}
+	b := &Backend{folder: root + "/" + nodeName(c.Host), timeout: cmp.Or(c.SessionTimeout, defaultTimeout)}
+	for _, server := range c.Servers {
+		address := server
+		if !strings.Contains(server, ":") || strings.HasSuffix(server, "]") {
+			address += ":" + strconv.Itoa(zk.DefaultPort)
+		}
+		host, port, _ := net.SplitHostPort(address)
+		if number, err := strconv.ParseUint(port, 10, 16); err != nil || number == 0 || host == "" || strings.ContainsAny(host, ", /") {
+			return nil, fmt.Errorf("zookeeper: the server %q is not of the form HOST or HOST:PORT", server)
+		}
+		b.servers = append(b.servers, address)
+	}
+	return b, nil
+}
+
+// nodeName makes any text one element of a path, and leaves a host's usual name as it is.
+func nodeName(text string) string {
+	if text == "." || text == ".." {
+		return strings.ReplaceAll(text, ".", "%2E")
+	}
+	return url.PathEscape(text)
+}
+
+// Acquire is for mp.NewLease to call.
+func (b *Backend) Acquire(ctx context.Context, r lease.Request) (*lease.Hold, error) {
+	if err := cmp.Or(r.Check(), ctx.Err()); err != nil {
+		return nil, err
+	}
+	for {
+		s, err := b.join(ctx)
+		if err != nil {
+			return nil, err
+		}
+		// A waiter that loses its session has lost only its place in line.
+		if hold, err := s.acquire(ctx, b.folder, r, func() { b.leave(s) }); !errors.Is(err, lease.ErrLost) {
+			return hold, err
+		}
+	}
+}
+
+// join returns a session that ZooKeeper has answered, which the caller must leave.
+func (b *Backend) join(ctx context.Context) (_ *session, err error) {
+	b.mu.Lock()
+	if b.current == nil || b.current.ctx.Err() != nil {
+		if b.current, err = openSession(b.servers, b.timeout); err != nil {
+			b.mu.Unlock()
+			return nil, err
+		}
+	}
+	s := b.current
+	s.users++
+	b.mu.Unlock()
+	select {
+	case <-s.ready:
+		return s, nil
+	case <-s.ctx.Done():
+		err = context.Cause(s.ctx)
+	case <-ctx.Done():
+		err = ctx.Err()
+	}
+	b.leave(s)
+	return nil, err
+}
+
+// leave closes a session after its last user, and never sooner: even a session that was
+// given up for lost may still be keeping others from a holder that has yet to stop.
+func (b *Backend) leave(s *session) {
+	b.mu.Lock()
+	s.users--
+	last := s.users == 0
+	if last && b.current == s {
+		b.current = nil
+	}
+	b.mu.Unlock()
+	if last {
+		s.close()
+	}
+}

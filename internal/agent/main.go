@@ -41,8 +41,9 @@ type Process struct {
 var stdout, stderr = os.Stdout, os.Stderr
 
 // Launch runs this program again as the agent of a new job. The agent has a
-// session of its own, so that the terminal's signals reach only the founder.
-func Launch() (*Process, error) {
+// session of its own, so that the terminal's signals reach only the founder. Given
+// arguments, the program's main gets them, and must call [ServeFounder].
+func Launch(args ...string) (*Process, error) {
 	path, err := ownProgram()
 	if err != nil {
 		return nil, err
@@ -68,8 +69,12 @@ func Launch() (*Process, error) {
 			files[i] = null // the program has closed it
 		}
 	}
-	process, err := os.StartProcess(path, os.Args, &os.ProcAttr{
-		Env:   append([]string{control.EnvRole + "=" + roleAgent}, os.Environ()...),
+	argv, env := append(os.Args[:1:1], args...), os.Environ()
+	if len(args) == 0 {
+		argv, env = os.Args, append([]string{control.EnvRole + "=" + roleAgent}, env...)
+	}
+	process, err := os.StartProcess(path, argv, &os.ProcAttr{
+		Env:   env,
 		Files: files,
 		Sys:   &syscall.SysProcAttr{Setsid: true},
 	})
@@ -90,16 +95,20 @@ func (p *Process) Wait() (critical bool) {
 // never returns. It is called while packages initialize, so that the agent runs
 // none of the program's main.
 func RunIfAsked() {
-	var err error
 	switch os.Getenv(control.EnvRole) {
 	case roleAgent:
-		err = run()
+		ServeFounder(Options{})
 	case roleJanitor:
-		err = runJanitor()
-	default:
-		return
+		exit(runJanitor())
 	}
-	// Not os.Exit, whose hooks belong to the program.
+}
+
+// ServeFounder is the agent that [Launch] started, and never returns. It fills in
+// the options' job, settings and output.
+func ServeFounder(o Options) { exit(run(o)) }
+
+// exit is not os.Exit, whose hooks belong to the program.
+func exit(err error) {
 	switch {
 	case errors.Is(err, ErrCritical):
 		syscall.Exit(exitCritical)
@@ -124,7 +133,7 @@ func prepare(name string, lastKept int) {
 }
 
 // run serves a job of one node, and returns why it ended.
-func run() error {
+func run(o Options) error {
 	prepare("dragonmp-agent", founderFD)
 	runtime.GOMAXPROCS(min(runtime.GOMAXPROCS(0), aloneCPUs))
 	if err := unix.SetNonblock(founderFD, true); err != nil {
@@ -135,7 +144,8 @@ func run() error {
 	if err != nil {
 		return err
 	}
-	a, err := New(Options{Job: rand.Uint32() | 1, Getenv: os.Getenv, Stdout: os.Stdout, Stderr: os.Stderr})
+	o.Job, o.Getenv, o.Stdout, o.Stderr = rand.Uint32()|1, os.Getenv, os.Stdout, os.Stderr
+	a, err := New(o)
 	if err != nil {
 		_, _, _ = control.Receive[control.Hello](founder)
 		return control.Send(founder, control.Welcome{Refusal: control.Refuse(err)})

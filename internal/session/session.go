@@ -111,8 +111,9 @@ func join(address string) (*Session, error) {
 }
 
 // Found starts a new job, which lasts until [Session.EndJob] or this process's end.
-func Found() (*Session, error) {
-	process, err := agent.Launch()
+// Any arguments are for [agent.Launch].
+func Found(agentArgs ...string) (*Session, error) {
+	process, err := agent.Launch(agentArgs...)
 	if err != nil {
 		return nil, fmt.Errorf("starting the node's agent: %w", host.Advise(err))
 	}

@@ -18,7 +18,7 @@ import (
 )
 
 // secede leaves the process group of the script that ran it.
-var secede = worker.Register("secede", func(_ context.Context, ready *mp.Queue[int]) (none, error) {
+var _ = worker.Register("secede", func(_ context.Context, ready *mp.Queue[int]) (none, error) {
 	must(syscall.Setsid())
 	return none{}, hang(ready)
 })

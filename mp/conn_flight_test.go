@@ -91,7 +91,7 @@ func (at places) testEndsInFlight(t *testing.T) {
 	put(t, busy, connBait{End: theirs})
 	put(t, busy, connBait{})
 	require.NoError(t, theirs.Close())
-	death(t, start(t, connTakeBait, busy, mp.Env(envPoisoned+"=1"), mp.OnNode(at.receiver)))
+	_ = death(t, start(t, connTakeBait, busy, mp.Env(envPoisoned+"=1"), mp.OnNode(at.receiver)))
 	connRequireEOF(t, behind)
 
 	at.awaitAgents(t)

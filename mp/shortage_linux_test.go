@@ -216,7 +216,7 @@ func TestLimitOnProcesses(t *testing.T) {
 			require.NoError(t, p.Kill())
 		}
 		for _, p := range bystanders {
-			death(t, p)
+			_ = death(t, p)
 		}
 		restore()
 		assert.Equal(t, agent, run(t, agentPID, none{}))

@@ -17,6 +17,7 @@ import (
 
 	"dragonmp.example/internal/config"
 	"dragonmp.example/internal/overlay"
+	"dragonmp.example/internal/siteconfig"
 	"dragonmp.example/internal/transport"
 )
 
@@ -151,8 +152,13 @@ func (o Options) describeJob(p plan) (overlay.Job, error) {
 			return overlay.Job{}, err
 		}
 	}
+	site, err := siteconfig.Load()
+	if err != nil {
+		return overlay.Job{}, err
+	}
 	job := overlay.Job{
-		ID: mathrand.Uint32() | 1, Size: len(p.members), Settings: map[string]string{},
+		Site: site,
+		ID:   mathrand.Uint32() | 1, Size: len(p.members), Settings: map[string]string{},
 		Secret: rand.Text() + rand.Text(), TLS: !o.NoTLS, Ports: o.Ports, Network: o.Network,
 		Loopback:   !slices.ContainsFunc(p.members, func(m overlay.Member) bool { return !m.Local }),
 		SSHOptions: sshArguments(o.SSHOptions), Fanout: settings.OverlayFanout,

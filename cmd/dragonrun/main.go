@@ -5,6 +5,7 @@
 //	dragonrun [flags] PROGRAM [ARG...]
 //	dragonrun hosts [flags]
 //	dragonrun doctor [flags]
+//	dragonrun config add|show|remove
 //	dragonrun agent --join HOST:PORT
 //
 // The program gets dragonrun's standard streams and signals. Dragonrun exits with
@@ -21,6 +22,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"dragonmp.example/internal/dl"
 	"dragonmp.example/internal/launch"
 )
 
@@ -68,7 +70,7 @@ allocation, or else this host.`,
 		},
 	}
 	addRunFlags(root, &options)
-	root.AddCommand(newHostsCommand(code), newDoctorCommand(code), newAgentCommand(code))
+	root.AddCommand(newHostsCommand(code), newDoctorCommand(code), newConfigCommand(code), newAgentCommand(code), newProbeCommand(code))
 	root.Flags().SetInterspersed(false)
 	root.SetFlagErrorFunc(func(_ *cobra.Command, err error) error { return fmt.Errorf("%w; see dragonrun --help", err) })
 	return root
@@ -79,5 +81,9 @@ func version() string {
 	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
 		module = info.Main.Version
 	}
-	return fmt.Sprintf("%s %s %s/%s", module, runtime.Version(), runtime.GOOS, runtime.GOARCH)
+	text := fmt.Sprintf("%s %s %s/%s", module, runtime.Version(), runtime.GOOS, runtime.GOARCH)
+	if dl.Unavailable != nil {
+		text += " (loads no libraries)"
+	}
+	return text
 }

@@ -7,6 +7,7 @@ import (
 
 	"dragonmp.example/internal/clusteragent"
 	"dragonmp.example/internal/doctor"
+	"dragonmp.example/internal/gpu"
 	"dragonmp.example/internal/hosts"
 	"dragonmp.example/internal/launch"
 )
@@ -71,7 +72,7 @@ func newDoctorCommand(code *int) *cobra.Command {
 
 func newAgentCommand(code *int) *cobra.Command {
 	var o clusteragent.JoinOptions
-	var stdio bool
+	var stdio, founder bool
 	cmd := &cobra.Command{
 		Use:   "agent --join HOST:PORT",
 		Short: "Make this host a node of a job that was started with --agents",
@@ -83,6 +84,8 @@ DRAGONMP_SECRET must hold the same text here as for the launcher.`,
 			switch {
 			case stdio:
 				return failed(code, clusteragent.ServeStdio())
+			case founder:
+				return failed(code, clusteragent.ServeFounder())
 			case len(o.Addresses) == 0:
 				return errors.New("an agent needs --join; see dragonrun agent --help")
 			}
@@ -97,6 +100,16 @@ DRAGONMP_SECRET must hold the same text here as for the launcher.`,
 	f.DurationVar(&o.Timeout, "start-timeout", launch.DefaultStartTimeout, "keep trying to join for this `TIME`")
 	f.BoolVar(&stdio, "stdio", false, "serve the parent that is on stdin and stdout")
 	f.BoolVar(&o.Summoned, "summoned", false, "the launcher started this agent through a scheduler")
-	_, _ = f.MarkHidden("stdio"), f.MarkHidden("summoned")
+	f.BoolVar(&founder, "founder", false, "serve the launcher of a job of one node")
+	_, _, _ = f.MarkHidden("stdio"), f.MarkHidden("summoned"), f.MarkHidden("founder")
 	return cmd
+}
+
+func newProbeCommand(code *int) *cobra.Command {
+	return &cobra.Command{
+		Use:    gpu.ProbeCommand + " VENDOR LIBRARY",
+		Hidden: true,
+		Args:   cobra.ExactArgs(2),
+		RunE:   func(_ *cobra.Command, args []string) error { return failed(code, gpu.Probe(args[0], args[1])) },
+	}
 }

@@ -166,9 +166,19 @@ func TestUnusedBinariesArePruned(t *testing.T) {
 
 const standIn = "#!/bin/sh\necho \"ran $0 $*\"\n"
 
-func bootstrap(t *testing.T, input string) (string, error) {
+func bootstrap(t *testing.T, input string) (string, error) { return bootstrapWith("/", input) }
+
+func TestAHostWithoutTheLoaderIsToldOfTheStaticBuild(t *testing.T) {
+	newCache(t)
+	out, err := bootstrapWith("/lib/no-such-loader.so.2", standIn)
+	require.Error(t, err)
+	assert.Regexp(t, "has no /lib/no-such-loader.so.2, .*CGO_ENABLED=0 go install -tags dragonmp_static", out)
+	assert.NotContains(t, out, ReportWord)
+}
+
+func bootstrapWith(loader, input string) (string, error) {
 	sum := sha256.Sum256([]byte(standIn))
-	args := (&Self{hash: hex.EncodeToString(sum[:]), size: int64(len(standIn))}).Command("agent")
+	args := (&Self{hash: hex.EncodeToString(sum[:]), size: int64(len(standIn)), loader: loader}).Command("agent")
 	cmd := exec.Command(args[0], args[1:]...)
 	cmd.Stdin = strings.NewReader(input)
 	out, err := cmd.CombinedOutput()

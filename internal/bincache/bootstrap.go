@@ -21,9 +21,10 @@ const ReportWord = "dragonmp-bootstrap"
 // may be csh or fish. So it has no single quote, backslash or exclamation mark,
 // and it never holds anything that came from the user.
 const script = `
-hash=$1 size=$2 uid=$(id -u);
-shift 2;
+hash=$1 size=$2 loader=$3 uid=$(id -u);
+shift 3;
 fail() { echo "$*" >&2; exit 1; };
+[ -e "$loader" ] || fail "$(uname -n) has no $loader, which this dragonrun needs; use the static one: CGO_ENABLED=0 go install -tags dragonmp_static ./cmd/dragonrun";
 private() {
 	(umask 077; mkdir -p "$1") 2>/dev/null && [ -w "$1" ] || return 1;
 	set -- $(ls -ldn "$1");
@@ -59,6 +60,8 @@ type Self struct {
 	file *os.File
 	hash string
 	size int64
+	// loader must exist wherever the binary runs. It is / for one that needs none.
+	loader string
 }
 
 // OwnPath finds this program even after a rebuild, where the system can.
@@ -84,7 +87,7 @@ var OpenSelf = sync.OnceValues(func() (*Self, error) {
 		return nil, err
 	}
 	hash, err := hashOf(f, info.Size())
-	return &Self{f, hash, info.Size()}, err
+	return &Self{f, hash, info.Size(), loaderOf(f)}, err
 })
 
 // Command returns the arguments that run dragonrun with args on a host. The first
@@ -96,7 +99,7 @@ func (s *Self) Probe() []string { return s.command(0, nil) }
 
 func (s *Self) command(size int64, args []string) []string {
 	oneLine := strings.Join(strings.Fields(script), " ")
-	return append([]string{"/bin/sh", "-c", oneLine, "dragonrun", s.hash, strconv.FormatInt(size, 10)}, args...)
+	return append([]string{"/bin/sh", "-c", oneLine, "dragonrun", s.hash, strconv.FormatInt(size, 10), s.loader}, args...)
 }
 
 // Send writes the binary, for a host that lacks it.

@@ -46,6 +46,19 @@ func checkArchitecture(path string) error {
 		built, Platform, runtime.GOOS, runtime.GOARCH)
 }
 
+// loaderOf returns the dynamic loader that a program names, or else /.
+func loaderOf(program io.ReaderAt) string {
+	if file, err := elf.NewFile(program); err == nil {
+		for _, p := range file.Progs {
+			if p.Type == elf.PT_INTERP {
+				name, _ := io.ReadAll(p.Open())
+				return strings.TrimRight(string(name), "\x00")
+			}
+		}
+	}
+	return "/"
+}
+
 // checkUname compares the output of "uname -sm" with this process.
 func checkUname(system, machine string) error {
 	if name, differs := unameArchitectures[machine]; differs {

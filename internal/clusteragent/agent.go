@@ -146,11 +146,10 @@ func (n *node) failure(code int, err error) *overlay.Failure {
 }
 
 func (n *node) open() (err error) {
-	n.agent, err = agent.New(agent.Options{
-		Index: n.self.Index, Job: n.job.ID, Getenv: n.job.Getenv, Host: n.self.Name, Slots: n.self.Slots,
-		Stdout: output{&n.printer, false}, Stderr: output{&n.printer, true}, Programs: n.store,
-	})
-	if err != nil {
+	o := siteOptions(n.job.Site, n.job.Grant)
+	o.Index, o.Job, o.Getenv, o.Host, o.Slots = n.self.Index, n.job.ID, n.job.Getenv, n.self.Name, n.self.Slots
+	o.Stdout, o.Stderr, o.Programs = output{&n.printer, false}, output{&n.printer, true}, n.store
+	if n.agent, err = agent.New(o); err != nil {
 		return err
 	}
 	if err := n.network.open(n.self.Index, n.job, n.receiveAside); err != nil {

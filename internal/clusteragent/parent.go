@@ -70,7 +70,7 @@ func meet(parent *overlay.Edge, name string) (*overlay.Setup, error) {
 func diagnose(parent *overlay.Edge, job overlay.Job) error {
 	var report strings.Builder
 	var reply overlay.Message
-	if !doctor.Node(&report, job.Settings, job.Network) {
+	if !doctor.Node(&report, job) {
 		reply.Error = "it has a problem"
 	}
 	reply.Data = []byte(report.String())

@@ -1,7 +1,6 @@
 package device
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"strconv"
@@ -43,13 +42,16 @@ func (h Host) amdGrant(cards []card) []card {
 	if list, set := h.lookup(rocrVisible); set {
 		cards = pick(cards, list)
 	}
-	list := cmp.Or(h.getenv(hipVisible), h.getenv(cudaVisible), h.getenv(gpuOrdinal))
-	switch {
-	case h.setOf(hipVisible, cudaVisible, gpuOrdinal) == nil:
-		return cards
-	case list == h.getenv(rocrVisible):
+	for _, name := range hipVariables {
 		// Slurm puts one list in all of the variables, and means it to count once.
-		return cards
+		if list, set := h.lookup(name); set && list != "" && list == h.getenv(rocrVisible) {
+			break
+		} else if set {
+			return pick(cards, list)
+		}
 	}
-	return pick(cards, list)
+	return cards
 }
+
+// hipVariables are in order of precedence.
+var hipVariables = []string{hipVisible, cudaVisible, gpuOrdinal}

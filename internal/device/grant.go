@@ -36,6 +36,16 @@ func (h Host) Grant(v Vendor) []string {
 	return h.setOf(slurmStep, slurmJob)
 }
 
+// GrantIn returns the variables in env that say which of any vendor's GPUs are visible.
+func GrantIn(env []string) []string {
+	h := NewHost(LookupIn(env))
+	set := h.setOf(cudaVisible, rocrVisible, hipVisible, gpuOrdinal, zeMask)
+	if set == nil {
+		return nil
+	}
+	return append(set, h.setOf(cudaOrder, zeHierarchy, zePCIOrder)...)
+}
+
 func (h Host) restricts(v Vendor) bool { return h.setOf(grantVariables[v]...) != nil }
 
 func (h Host) setOf(names ...string) (set []string) {

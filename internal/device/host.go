@@ -18,6 +18,18 @@ const EnvRoot = "DRAGONMP_DEVICE_ROOT"
 // LookupEnv is like [os.LookupEnv]. To a vendor, empty is not the same as unset.
 type LookupEnv func(name string) (value string, set bool)
 
+// LookupIn is [os.LookupEnv] for a list of NAME=VALUE, in which the first counts.
+func LookupIn(env []string) LookupEnv {
+	return func(name string) (string, bool) {
+		for _, v := range env {
+			if value, found := strings.CutPrefix(v, name+"="); found {
+				return value, true
+			}
+		}
+		return "", false
+	}
+}
+
 // A Host is a machine's GPUs, as a process with some environment sees them.
 type Host struct {
 	root   string

@@ -102,6 +102,8 @@ func (h Host) nvidiaSeen(seen []Sighting) ([]card, error) {
 			c.Name = nvidiaName(*s.Minor)
 		} else if len(files) == 1 && len(seen) == 1 && files[0].BusID == "" {
 			c.Name = files[0].Name
+		} else if len(files) == 0 {
+			c.Name = s.UUID // as under WSL, where no process can know it by a file
 		} else {
 			return nil, fmt.Errorf("neither /%s nor NVML says which device file is the GPU at %s", nvidiaProc, s.BusID)
 		}
@@ -111,5 +113,11 @@ func (h Host) nvidiaSeen(seen []Sighting) ([]card, error) {
 			cards = append(cards, c)
 		}
 	}
-	return cards, nil
+	switch {
+	case h.restricts(NVIDIA):
+		return cards, nil
+	case len(files) > len(cards) && files[0].BusID != "":
+		return among(cards, h.slurmGrant(files)), nil // Slurm counts those that CUDA cannot use too
+	}
+	return h.slurmGrant(cards), nil
 }

@@ -1,8 +1,10 @@
 package device
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 )
 
 // A Sighting is a GPU as its vendor's library shows it, in the same environment.
@@ -20,43 +22,59 @@ func BusID(domain, bus, slot, function uint32) string {
 	return fmt.Sprintf("%04x:%02x:%02x.%x", domain, bus, slot, function)
 }
 
-// Identify returns the devices that a library has shown, under the names that
-// [Find] gives them.
-func (h Host) Identify(v Vendor, seen []Sighting) ([]Device, error) {
-	cards, err := h.identify(v, seen)
-	if err != nil {
-		return nil, err
-	}
-	if all := h.cards(v); !h.restricts(v) && len(all) > 0 && all[0].BusID != "" {
-		granted := h.slurmGrant(all)
-		cards = slices.DeleteFunc(cards, func(c card) bool {
-			return len(granted) < len(all) && !slices.ContainsFunc(granted, func(g card) bool { return g.Name == c.Name })
-		})
-	} else if !h.restricts(v) {
-		cards = h.slurmGrant(cards)
-	}
-	return devicesOf(cards), nil
+// ForLibrary returns the environment in which to ask a vendor's library. HIP would
+// apply Slurm's list twice, so its own variables are left to [Host.Identify].
+func ForLibrary(v Vendor, env []string) []string {
+	return slices.DeleteFunc(slices.Clone(env), func(variable string) bool {
+		name, _, _ := strings.Cut(variable, "=")
+		return v == AMD && slices.Contains(hipVariables, name)
+	})
 }
 
-func (h Host) identify(v Vendor, seen []Sighting) (cards []card, err error) {
+// Describes reports whether the files say which each of some NVIDIA GPUs is.
+func (h Host) Describes(seen []Sighting) bool {
+	cards := h.nvidiaCards()
+	return !slices.ContainsFunc(seen, func(s Sighting) bool { return !slices.ContainsFunc(cards, s.isOn) })
+}
+
+// Identify returns the granted devices that a library has shown, under the names
+// that [Find] gives them.
+func (h Host) Identify(v Vendor, seen []Sighting) ([]Device, error) {
 	if v == NVIDIA {
-		return h.nvidiaSeen(seen)
+		cards, err := h.nvidiaSeen(seen)
+		return devicesOf(cards), err
 	}
-	known := h.cards(v)
-	if v == Intel {
-		known = h.intelGrant(known) // for the tiles, which an address does not tell apart
-	}
+	all := h.cards(v)
+	var shown []card
 	for _, s := range seen {
-		i := slices.IndexFunc(known, s.isOn)
-		if i < 0 {
-			return nil, fmt.Errorf("the GPU at %s is not among the granted render nodes in /%s", s.BusID, drmClass)
-		}
-		if c := known[i]; !slices.ContainsFunc(cards, s.isOn) {
-			if s.Model != "" {
-				c.Model = s.Model
+		before := len(shown)
+		for _, c := range all {
+			// The partitions of an AMD GPU differ by function, which HIP may leave out.
+			if s.isOn(c) || v == AMD && slot(s.BusID) == slot(c.BusID) {
+				c.Model = cmp.Or(s.Model, c.Model)
+				shown = append(shown, c)
 			}
-			cards = append(cards, c)
+		}
+		if len(shown) == before {
+			return nil, fmt.Errorf("its GPU at %s has no render node in /%s", s.BusID, drmClass)
 		}
 	}
-	return cards, nil
+	granted, err := h.grant(v, all)
+	granted = among(granted, shown)
+	for i, g := range granted {
+		granted[i].Model = shown[slices.IndexFunc(shown, g.is)].Model
+	}
+	return devicesOf(granted), err
+}
+
+func slot(busID string) string {
+	before, _, _ := strings.Cut(busID, ".")
+	return before
+}
+
+func (c card) is(other card) bool { return c.Name == other.Name }
+
+// among returns those of the cards that are also in another list.
+func among(cards, others []card) []card {
+	return slices.DeleteFunc(slices.Clone(cards), func(c card) bool { return !slices.ContainsFunc(others, c.is) })
 }

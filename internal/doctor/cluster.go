@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"dragonmp.example/internal/overlay"
 	"dragonmp.example/internal/session"
 )
 
@@ -16,15 +17,23 @@ import (
 const trialsAtOnce = 64
 
 // Settings prints the first part of a cluster's report.
-func Settings(w io.Writer) (healthy bool) { return write(w, (*report).settings) }
+func Settings(w io.Writer) (healthy bool) {
+	return write(w, func(r *report) {
+		r.settings()
+		r.saved()
+	})
+}
 
 // Node is for an agent that was started only to examine its host. It replaces the
 // process's settings with the launcher's.
-func Node(w io.Writer, settings map[string]string, network string) (healthy bool) {
-	for name, value := range settings {
+func Node(w io.Writer, job overlay.Job) (healthy bool) {
+	for name, value := range job.Settings {
 		_ = os.Setenv(name, value)
 	}
-	return write(w, func(r *report) { r.host(network) })
+	return write(w, func(r *report) {
+		r.host(job.Network)
+		r.gpus(job.Site, job.Grant)
+	})
 }
 
 // Host prints what [Node] wrote on a host, or else why it could not be asked.

@@ -51,9 +51,11 @@ func write(w io.Writer, fill func(*report)) (healthy bool) {
 func Report(w io.Writer, network string) bool {
 	return write(w, func(r *report) {
 		r.settings()
+		site := r.saved()
 		name, _ := os.Hostname()
 		fmt.Fprintln(r.out, "Host", name)
 		r.host(network)
+		r.gpus(site, nil)
 	})
 }
 

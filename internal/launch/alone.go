@@ -10,14 +10,19 @@ import (
 	"dragonmp.example/internal/control"
 	"dragonmp.example/internal/session"
 	"dragonmp.example/internal/shm"
+	"dragonmp.example/internal/siteconfig"
 )
 
 // runAlone runs a job of one process on this host, as the library would by itself.
 // It needs no overlay and no network.
 func runAlone(path string, argv []string) (int, error) {
+	// The agent reads it again, but has no good way to report a fault.
+	if _, err := siteconfig.Load(); err != nil {
+		return 1, err
+	}
 	signals := catchSignals()
 	defer signal.Stop(signals)
-	job, err := session.Found()
+	job, err := session.Found("agent", "--founder")
 	if errors.Is(err, shm.ErrOutOfMemory) {
 		return exitSignaled + int(syscall.SIGKILL), err // as it would be a moment later
 	} else if err != nil {

@@ -75,6 +75,7 @@ type Job struct {
 	Size     int               // in nodes
 	Settings map[string]string // the launcher's DRAGON_* variables
 	Site     siteconfig.Config // the launcher's; an agent never reads its own host's
+	Grant    []string          // the launcher's variables that limit GPUs, unless a scheduler set them
 	Secret   string            // left out for an agent that joined, which has it
 	TLS      bool
 	Ports    string

@@ -6,6 +6,7 @@ package siteconfig
 import (
 	"errors"
 	"fmt"
+	"time"
 )
 
 // A Config is the saved options. The zero value of each means that it is not set.
@@ -16,6 +17,7 @@ type Config struct {
 	OFILib, UCXLib string // the folder of libfabric.so, or of libucp.so
 
 	CUDA, HIP, ZE Library
+	GPUTimeout    time.Duration // for each library that is tried
 
 	// At most one of these says where leases live.
 	ZooKeeper []string // each is HOST:PORT
@@ -57,13 +59,33 @@ func (c *Config) Set(name, value string) error {
 	return nil
 }
 
-// Unset removes an option, if it is set.
-func (c *Config) Unset(name string) error {
-	o, err := findOption(name)
-	if err == nil {
+// SetAll sets options that are given together, among which none may have two values.
+func (c *Config) SetAll(settings []Setting) error {
+	values := map[string]string{}
+	for _, s := range settings {
+		if err := c.Set(s.Name, s.Value); err != nil {
+			return err
+		}
+		o, _ := findOption(s.Name)
+		value := o.field(c).get()
+		if before, again := values[s.Name]; again && before != value {
+			return fmt.Errorf("%s is given twice, with different values", s.Name)
+		}
+		values[s.Name] = value
+	}
+	return nil
+}
+
+// Unset removes options, which need not be set.
+func (c *Config) Unset(names ...string) error {
+	for _, name := range names {
+		o, err := findOption(name)
+		if err != nil {
+			return err
+		}
 		o.field(c).clear()
 	}
-	return err
+	return nil
 }
 
 // ErrContradiction is wrapped by the errors of [Config.Check].

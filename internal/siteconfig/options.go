@@ -8,6 +8,7 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"time"
 	"unicode"
 	"unicode/utf8"
 )
@@ -38,6 +39,7 @@ var Options = []Option{
 	{"hip-runtime-libname", "its `NAME` or full path (default libamdhip64.so)", "", "", func(c *Config) field { return library(&c.HIP.Name) }},
 	{"ze-runtime-lib", "Level Zero's library is in `DIR`", "", "", func(c *Config) field { return folder(&c.ZE.Dir) }},
 	{"ze-runtime-libname", "its `NAME` or full path (default libze_intel_gpu.so.1)", "", "", func(c *Config) field { return library(&c.ZE.Name) }},
+	{"gpu-timeout", "give each GPU library this `TIME` to answer (default 30s)", "", "", func(c *Config) field { return duration(&c.GPUTimeout) }},
 	{"zookeeper", "keep leases in ZooKeeper, at `SERVERS` such as zk1:2181,zk2:2181", "", leases, func(c *Config) field { return servers(&c.ZooKeeper) }},
 	{"lease-dir", "keep leases as file locks in `DIR`", "", leases, func(c *Config) field { return folder(&c.LeaseDir) }},
 }
@@ -96,6 +98,23 @@ func truth(p *bool) field {
 
 func servers(p *[]string) field {
 	return newField(p, parseServers, func(list []string) string { return strings.Join(list, ",") })
+}
+
+func duration(p *time.Duration) field {
+	return newField(p, parseDuration, func(d time.Duration) string {
+		if d == 0 {
+			return ""
+		}
+		return d.String()
+	})
+}
+
+func parseDuration(text string) (time.Duration, error) {
+	d, err := time.ParseDuration(strings.TrimSpace(text))
+	if err != nil || d <= 0 {
+		return 0, errors.New("must be a positive time with a unit, such as 90s")
+	}
+	return d, nil
 }
 
 func parseLibrary(name string) (string, error) {

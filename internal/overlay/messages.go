@@ -82,6 +82,11 @@ type Job struct {
 	Network  string
 	Loopback bool // all nodes are on one host
 
+	// Whether the high-speed transport carries the links and the overlay, and the
+	// launcher's variables for its libraries.
+	HSTA, OverlayHSTA bool
+	FabricEnv         map[string]string
+
 	NetCacheSalt string // made for this job, if the settings have none
 
 	SSHOptions   []string
@@ -176,6 +181,7 @@ type Loss struct {
 type Renew struct {
 	Asked    time.Duration // by the node's own clock
 	Suspects []Loss        // to which its link has failed
+	Silenced int           // how many of the lost nodes can no longer change anything there
 }
 
 // Grant answers a Renew, or brings news unasked.
@@ -183,4 +189,5 @@ type Grant struct {
 	Asked   time.Duration // from the Renew, if there was one
 	Refusal string        // why the node must end
 	Lost    []int         // every node that is lost, in the order of the rulings
+	Settled int           // how many of those every other node has silenced
 }

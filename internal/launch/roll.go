@@ -85,13 +85,10 @@ func (l *launcher) lost(loss overlay.Loss) {
 	}
 }
 
-// moved announces a branch's new place, and repeats the order that it may have missed.
+// moved announces a branch's new place.
 func (l *launcher) moved(branch *overlay.Moved) {
 	l.roll.mu.Lock()
 	defer l.roll.mu.Unlock()
 	l.roll.nodes[branch.Child].lastWords = ""
 	l.vertex.Send(overlay.Everyone, overlay.Message{Moved: branch})
-	if l.roll.run != nil {
-		l.vertex.Send(overlay.Everyone, overlay.Message{Run: l.roll.run})
-	}
 }

@@ -32,6 +32,9 @@ type Vertex struct {
 	calls    map[uint64]call
 	lastCall uint64
 	ended    map[*Edge]bool
+	// news is every message for everyone so far, each with its place here, from 1, as
+	// its Call. A branch that moves may have missed some, or be ahead.
+	news []Message
 }
 
 // upward stands for the edge to the parent, whichever that is at the time.
@@ -46,6 +49,9 @@ type call struct {
 type branch struct {
 	edge *Edge
 	size int
+	// earlier is what this replaced. A request to move can arrive after a later one,
+	// so the newest edge may be one that the child has given up.
+	earlier *branch
 }
 
 // NewVertex returns a vertex that gives deliver each message for self, other than
@@ -57,11 +63,37 @@ func NewVertex(self int, parent *Edge, deliver func(Message)) *Vertex {
 // Self returns a node's index, or [Launcher].
 func (v *Vertex) Self() int { return v.self }
 
-// Attach adds the edge to a child, behind which are size nodes in all.
+// Attach adds the edge to a child, behind which are size nodes in all, and repeats
+// on it every message for everyone.
 func (v *Vertex) Attach(child, size int, e *Edge) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	v.branches[child] = branch{e, size}
+	earlier := v.branches[child]
+	v.setBranch(child, branch{e, size, &earlier})
+}
+
+func (v *Vertex) setBranch(child int, b branch) {
+	v.branches[child] = b
+	for _, m := range v.news {
+		b.edge.Send(m)
+	}
+}
+
+// fallBack gives each branch whose edge has ended an earlier one that has not, which
+// is another move.
+func (v *Vertex) fallBack() {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	for child, b := range v.branches {
+		live := &b
+		for live != nil && v.ended[live.edge] {
+			live = live.earlier
+		}
+		if live != nil && live != &b && live.edge != upward {
+			v.setBranch(child, *live)
+			v.sendOver(upward, Message{From: v.self, To: Launcher, Moved: &Moved{child, live.size}})
+		}
+	}
 }
 
 // Reparent replaces the edge to the parent. Calls that were on their way over the
@@ -86,6 +118,7 @@ func (v *Vertex) Flush() {
 // Serve routes what arrives on an edge, and returns why it ended. Calls over a
 // child's edge then fail with [ErrClosed].
 func (v *Vertex) Serve(e *Edge) error {
+	defer v.fallBack()
 	defer v.failCalls(e)
 	for {
 		m, err := e.Receive()
@@ -96,7 +129,7 @@ func (v *Vertex) Serve(e *Edge) error {
 	}
 }
 
-// Send sends a message without waiting.
+// Send sends a message without waiting. Only the launcher sends to [Everyone].
 func (v *Vertex) Send(to int, m Message) {
 	m.From, m.To = v.self, to
 	v.route(m)
@@ -105,13 +138,7 @@ func (v *Vertex) Send(to int, m Message) {
 func (v *Vertex) route(m Message) {
 	switch m.To {
 	case Everyone:
-		if m.Moved != nil {
-			v.reroute(*m.Moved)
-		}
-		for _, e := range v.children() {
-			e.Send(m)
-		}
-		if v.self != Launcher {
+		if v.spread(m) && v.self != Launcher {
 			v.deliver(m)
 		}
 	case v.self, neighbour:
@@ -123,15 +150,32 @@ func (v *Vertex) route(m Message) {
 	}
 }
 
+// spread passes on a message for everyone, if it is news.
+func (v *Vertex) spread(m Message) bool {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	next := uint64(len(v.news)) + 1
+	if m.Call = cmp.Or(m.Call, next); m.Call != next {
+		return false
+	}
+	v.news = append(v.news, m)
+	if m.Moved != nil {
+		v.reroute(*m.Moved)
+	}
+	for _, e := range v.children() {
+		e.Send(m)
+	}
+	return true
+}
+
 func (v *Vertex) sendOver(e *Edge, m Message) {
 	if e = cmp.Or(e, v.parent); e != nil {
 		e.Send(m)
 	}
 }
 
+// reroute is called with the mutex held.
 func (v *Vertex) reroute(moved Moved) {
-	v.mu.Lock()
-	defer v.mu.Unlock()
 	switch {
 	case moved.holds(v.self):
 		for _, c := range v.calls {
@@ -140,7 +184,7 @@ func (v *Vertex) reroute(moved Moved) {
 			}
 		}
 	case v.self != 0:
-		v.branches[moved.Child] = branch{v.toward(0), moved.Size}
+		v.branches[moved.Child] = branch{edge: v.toward(0), size: moved.Size}
 	}
 }
 
@@ -160,9 +204,8 @@ func (v *Vertex) arrive(m Message) {
 	}
 }
 
+// children is called with the mutex held.
 func (v *Vertex) children() (edges []*Edge) {
-	v.mu.Lock()
-	defer v.mu.Unlock()
 	seen := map[*Edge]bool{upward: true}
 	for _, b := range v.branches {
 		if !seen[b.edge] {
@@ -178,7 +221,7 @@ func (v *Vertex) toward(node int) *Edge {
 	if b, found := v.branches[node]; found {
 		return b.edge
 	}
-	best := branch{upward, math.MaxInt}
+	best := branch{edge: upward, size: math.MaxInt}
 	for child, b := range v.branches {
 		if (Moved{child, b.size}).holds(node) && b.size < best.size {
 			best = b
@@ -234,7 +277,10 @@ func (v *Vertex) Reply(request, m Message, err error) {
 // Pause warns the children that this process is about to be stopped, or tells them
 // that it goes on.
 func (v *Vertex) Pause(on bool) {
-	for _, e := range v.children() {
+	v.mu.Lock()
+	children := v.children()
+	v.mu.Unlock()
+	for _, e := range children {
 		e.Pause(on)
 		e.Flush()
 	}

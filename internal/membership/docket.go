@@ -22,6 +22,7 @@ type docket struct {
 
 type standing struct {
 	granted time.Time // zero until its first lease
+	back    time.Time // when it last renewed after a long silence
 	reason  string    // why it gets no more leases
 	due     time.Time // when its processes are certainly dead
 	lost    bool
@@ -34,8 +35,15 @@ func newDocket(terms Terms, names []string) *docket {
 // renew gives a node a lease from now, unless it is condemned.
 func (d *docket) renew(node int, now time.Time) {
 	if s := &d.nodes[node]; s.reason == "" {
+		if !s.granted.IsZero() && d.quiet(node, now) {
+			s.back = now
+		}
 		s.granted, s.due = now, now.Add(d.terms.Patience()+d.terms.margin())
 	}
+}
+
+func (d *docket) quiet(node int, now time.Time) bool {
+	return now.Sub(d.nodes[node].granted) > d.terms.Timeout/2
 }
 
 // ended notes that a node's agent is known to be gone.
@@ -78,7 +86,8 @@ func (d *docket) review(now time.Time) (expelled []int, rulings []overlay.Loss) 
 }
 
 // expel condemns the likeliest culprit among the ends of the broken links: one that
-// the judge has not heard from either, or else the one with most of them.
+// the judge has not heard from either, or else one that has just come back, or else
+// the one with most of them.
 func (d *docket) expel(now time.Time) int {
 	blame := map[int]int{}
 	for link := range d.broken {
@@ -87,7 +96,10 @@ func (d *docket) expel(now time.Time) int {
 	}
 	delete(blame, 0)
 	for node := range blame {
-		if now.Sub(d.nodes[node].granted) > d.terms.Timeout/2 {
+		switch {
+		case d.quiet(node, now):
+			blame[node] += 2 * len(d.broken)
+		case now.Sub(d.nodes[node].back) < d.terms.Timeout/2:
 			blame[node] += len(d.broken)
 		}
 	}

@@ -84,6 +84,18 @@ func TestWhoPaysForABrokenLink(t *testing.T) {
 	}
 }
 
+func TestANodeThatWasAwayPaysForTheLinkThatFailedMeanwhile(t *testing.T) {
+	d := leased(second(0))
+	for at := 4.0; at <= 36; at += 4 {
+		d.renew(2, second(at))
+		d.renew(3, second(at))
+	}
+	d.accuse(3, 1, "it went silent", second(37))
+	d.renew(1, second(38)) // just within its lease
+	expelled, _ := d.review(second(41))
+	assert.Equal(t, []int{1}, expelled)
+}
+
 func TestALinkToALostNodeCostsNoOther(t *testing.T) {
 	d := leased(second(0))
 	d.ended(1, second(1))

@@ -24,13 +24,13 @@ type Judge struct {
 
 	mu     sync.Mutex
 	docket *docket
-	edges  []*overlay.Edge // the last on which each node spoke
+	edges  [][]*overlay.Edge // each node's open ones, oldest first
 }
 
 // NewJudge judges the named nodes until ctx ends. It calls rule, which must not
 // wait, once for each node that is lost.
 func NewJudge(ctx context.Context, terms Terms, names []string, rule func(overlay.Loss)) *Judge {
-	j := &Judge{ctx: ctx, docket: newDocket(terms, names), edges: make([]*overlay.Edge, len(names))}
+	j := &Judge{ctx: ctx, docket: newDocket(terms, names), edges: make([][]*overlay.Edge, len(names))}
 	go func() {
 		for wait(ctx, reviewInterval) {
 			for _, loss := range j.review() {
@@ -55,14 +55,14 @@ func (j *Judge) review() []overlay.Loss {
 	expelled, rulings := j.docket.review(time.Now())
 	for node := range j.edges {
 		if len(rulings) > 0 || slices.Contains(expelled, node) {
-			j.tell(node, 0)
+			j.tell(node, 0, j.edges[node]...)
 		}
 	}
 	return rulings
 }
 
-func (j *Judge) tell(node int, asked time.Duration) {
-	if e := j.edges[node]; e != nil {
+func (j *Judge) tell(node int, asked time.Duration, edges ...*overlay.Edge) {
+	for _, e := range edges {
 		e.Send(overlay.Message{Grant: &overlay.Grant{Asked: asked, Refusal: j.docket.nodes[node].reason, Lost: j.docket.lost}})
 	}
 }
@@ -81,14 +81,16 @@ func (j *Judge) Serve(node int, e *overlay.Edge, m overlay.Message, refused func
 	// A tenant gives up an edge that is slow, and a cut may keep that from being heard.
 	stale := time.AfterFunc(j.docket.terms.Patience(), e.Close)
 	defer stale.Stop()
+	j.admit(node, e)
 	var err error
 	for ; err == nil && m.Renew != nil; m, err = e.Receive() {
 		stale.Reset(j.docket.terms.Patience())
 		j.renew(node, e, m.Renew)
 	}
 	// A firewall can refuse, and can reset, but only the agent's own kernel ends its
-	// stream in order. With both signs there is no need to wait out the lease.
-	for try := 0; errors.Is(err, io.EOF) && try < probeTries; try++ {
+	// newest stream in order. With both signs there is no need to wait out the lease.
+	newest := j.dismiss(node, e)
+	for try := 0; newest && errors.Is(err, io.EOF) && try < probeTries; try++ {
 		if refused(j.ctx) {
 			j.mu.Lock()
 			j.docket.ended(node, time.Now())
@@ -101,16 +103,29 @@ func (j *Judge) Serve(node int, e *overlay.Edge, m overlay.Message, refused func
 	}
 }
 
+func (j *Judge) admit(node int, e *overlay.Edge) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.edges[node] = append(j.edges[node], e)
+}
+
+func (j *Judge) dismiss(node int, e *overlay.Edge) (newest bool) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	i := slices.Index(j.edges[node], e)
+	j.edges[node] = slices.Delete(j.edges[node], i, i+1)
+	return i == len(j.edges[node])
+}
+
 func (j *Judge) renew(node int, e *overlay.Edge, r *overlay.Renew) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	now := time.Now()
-	j.edges[node] = e
 	j.docket.renew(node, now)
 	for _, s := range r.Suspects {
 		if s.Node >= 0 && s.Node < len(j.edges) && s.Node != node {
 			j.docket.accuse(node, s.Node, s.Reason, now)
 		}
 	}
-	j.tell(node, r.Asked)
+	j.tell(node, r.Asked, e)
 }

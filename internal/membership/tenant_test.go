@@ -29,6 +29,7 @@ type member struct {
 	lost chan int
 
 	cuts     atomic.Int32 // odd during one
+	refuses  atomic.Bool
 	mu       sync.Mutex
 	deadline time.Time
 	conns    []net.Conn
@@ -87,7 +88,7 @@ func (c *court) dial(node int, m *member) (*overlay.Edge, error) {
 	go func() {
 		e := overlay.NewEdge(cable{theirs, m, cuts})
 		if first, err := e.Receive(); err == nil {
-			c.judge.Serve(node, e, first, func(context.Context) bool { return false })
+			c.judge.Serve(node, e, first, func(context.Context) bool { return m.refuses.Load() })
 		}
 	}()
 	return overlay.NewEdge(cable{ours, m, cuts}), nil
@@ -137,6 +138,16 @@ func TestABrokenLinkCostsOneOfItsEnds(t *testing.T) {
 		assert.True(t, time.Now().After(m.deadline))
 		time.Sleep(2 * usual.Timeout)
 		assert.Len(t, c.rulings, 1)
+	})
+}
+
+func TestAFirewallThatRefusesIsNotAnAgentsEnd(t *testing.T) {
+	inEachPhase(t, func(t *testing.T, c *court, m *member) {
+		m.refuses.Store(true)
+		m.cuts.Add(2) // it opens another edge, and then closes the first in order
+		time.Sleep(2 * usual.Timeout)
+		require.NoError(t, m.Err())
+		assert.Empty(t, c.rulings)
 	})
 }
 

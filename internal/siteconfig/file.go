@@ -140,6 +140,9 @@ func write(path string, c Config) error {
 	next := path + ".new"
 	f, err := os.Create(next)
 	if err == nil {
+		if old, err := os.Stat(path); err == nil {
+			_ = f.Chmod(old.Mode().Perm())
+		}
 		_, err = f.Write(data)
 		err = errors.Join(err, f.Sync(), f.Close())
 	}

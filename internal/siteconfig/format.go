@@ -62,7 +62,10 @@ func decode(data []byte) (c Config, err error) {
 	if err != nil {
 		return Config{}, err
 	}
-	return c, c.Check()
+	if err := c.Check(); err != nil {
+		return Config{}, errors.New(err.Error()) // not one that removing an option could cure
+	}
+	return c, nil
 }
 
 // eachMember refuses a name that comes twice, where json.Unmarshal would drop one.

@@ -46,12 +46,22 @@ func Main(m *testing.M) {
 		}
 		os.Exit(0)
 	}
+	hideSavedOptions()
 	goleak.VerifyTestMain(m, goleak.Cleanup(func(code int) {
 		if dir, err := binDir(); err == nil {
 			_ = os.RemoveAll(dir)
 		}
 		os.Exit(code)
 	}))
+}
+
+// hideSavedOptions keeps the developer's own "dragonrun config" out of the tests,
+// but not the go command's settings, which are in the same folder.
+func hideSavedOptions() {
+	if dir, err := os.UserConfigDir(); err == nil && os.Getenv("GOENV") == "" {
+		_ = os.Setenv("GOENV", filepath.Join(dir, "go", "env"))
+	}
+	_ = os.Setenv("XDG_CONFIG_HOME", os.DevNull)
 }
 
 // Context ends with the test, or at the [Watchdog].

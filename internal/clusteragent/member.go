@@ -19,15 +19,14 @@ func (n *node) join(roster *overlay.Roster) (err error) {
 		return err
 	}
 	if n.self.Index != 0 {
-		n.tenant = membership.NewTenant(n.terms, n.dialFirst, new(killtimer.Timer), n.lose)
+		n.tenant = membership.NewTenant(n.terms, n.dialFirst, new(killtimer.Timer), n.gateway)
 	} else if len(roster.Nodes) > 1 {
 		var names []string
 		for _, node := range roster.Nodes {
 			names = append(names, node.Host)
 		}
-		n.judge = membership.NewJudge(n.stopped, n.terms, names, func(loss overlay.Loss) {
+		n.judge = membership.NewJudge(n.stopped, n.terms, names, n.gateway, func(loss overlay.Loss) {
 			n.vertex.Send(overlay.Launcher, overlay.Message{Lost: &loss})
-			n.lose(loss.Node)
 		})
 	}
 	close(n.joined)
@@ -55,13 +54,6 @@ func (n *node) suspect(node int, err error) {
 	} else {
 		n.tenant.Suspect(node, err)
 	}
-}
-
-func (n *node) lose(node int) {
-	go func() {
-		n.network.mesh.Drop(node)
-		n.gateway.Lose(node)
-	}()
 }
 
 // dialFirst opens an edge to node 0, whose first message says what it is for.

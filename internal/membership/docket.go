@@ -18,6 +18,7 @@ type docket struct {
 	broken  map[[2]int]string // links that have failed, lower node first, and how
 	hearing time.Time         // when to settle them
 	lost    []int
+	settled int // how many of those every other node has silenced
 }
 
 type standing struct {
@@ -26,6 +27,8 @@ type standing struct {
 	reason  string    // why it gets no more leases
 	due     time.Time // when its processes are certainly dead
 	lost    bool
+
+	silenced int // how many of the lost
 }
 
 func newDocket(terms Terms, names []string) *docket {
@@ -63,6 +66,25 @@ func (d *docket) accuse(a, b int, how string, now time.Time) {
 	}
 	link := [2]int{min(a, b), max(a, b)}
 	d.broken[link] = cmp.Or(d.broken[link], how)
+}
+
+// silence notes that a node has silenced the first count of those that are lost.
+func (d *docket) silence(node, count int) {
+	d.nodes[node].silenced = max(d.nodes[node].silenced, count)
+}
+
+// settle reports whether another loss has been settled. A node that does not answer
+// holds that up until it does, or is lost itself.
+func (d *docket) settle() bool {
+	count := len(d.lost)
+	for node := 0; node < len(d.nodes) && count > d.settled; node++ {
+		if s := &d.nodes[node]; !s.lost {
+			count = min(count, s.silenced)
+		}
+	}
+	was := d.settled
+	d.settled = max(was, count)
+	return d.settled > was
 }
 
 // review returns the nodes that are to be told to end, and those that are now lost.

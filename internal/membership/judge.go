@@ -24,13 +24,15 @@ type Judge struct {
 
 	mu     sync.Mutex
 	docket *docket
+	estate estate
 	edges  [][]*overlay.Edge // each node's open ones, oldest first
 }
 
 // NewJudge judges the named nodes until ctx ends. It calls rule, which must not
 // wait, once for each node that is lost.
-func NewJudge(ctx context.Context, terms Terms, names []string, rule func(overlay.Loss)) *Judge {
+func NewJudge(ctx context.Context, terms Terms, names []string, peers Peers, rule func(overlay.Loss)) *Judge {
 	j := &Judge{ctx: ctx, docket: newDocket(terms, names), edges: make([][]*overlay.Edge, len(names))}
+	j.estate = estate{peers: peers, silenced: j.silenced}
 	go func() {
 		for wait(ctx, reviewInterval) {
 			for _, loss := range j.review() {
@@ -53,17 +55,37 @@ func (j *Judge) review() []overlay.Loss {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	expelled, rulings := j.docket.review(time.Now())
-	for node := range j.edges {
-		if len(rulings) > 0 || slices.Contains(expelled, node) {
-			j.tell(node, 0, j.edges[node]...)
-		}
+	for _, node := range expelled {
+		j.tell(node, 0, j.edges[node]...)
+	}
+	if j.docket.settle() || len(rulings) > 0 {
+		j.announce()
 	}
 	return rulings
 }
 
+func (j *Judge) announce() {
+	for node, edges := range j.edges {
+		j.tell(node, 0, edges...)
+	}
+	j.estate.follow(j.docket.lost, j.docket.settled)
+}
+
+func (j *Judge) silenced(count int) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.acknowledge(0, count)
+}
+
+func (j *Judge) acknowledge(node, count int) {
+	if j.docket.silence(node, count); j.docket.settle() {
+		j.announce()
+	}
+}
+
 func (j *Judge) tell(node int, asked time.Duration, edges ...*overlay.Edge) {
 	for _, e := range edges {
-		e.Send(overlay.Message{Grant: &overlay.Grant{Asked: asked, Refusal: j.docket.nodes[node].reason, Lost: j.docket.lost}})
+		e.Send(overlay.Message{Grant: &overlay.Grant{Asked: asked, Refusal: j.docket.nodes[node].reason, Lost: j.docket.lost, Settled: j.docket.settled}})
 	}
 }
 
@@ -128,4 +150,5 @@ func (j *Judge) renew(node int, e *overlay.Edge, r *overlay.Renew) {
 		}
 	}
 	j.tell(node, r.Asked, e)
+	j.acknowledge(node, r.Silenced)
 }

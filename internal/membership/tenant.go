@@ -22,7 +22,6 @@ type Tenant struct {
 	terms   Terms
 	dial    func(context.Context) (*overlay.Edge, error)
 	deadman Deadman
-	lose    func(node int)
 	began   time.Time
 
 	ctx     context.Context // ends with the lease
@@ -38,17 +37,18 @@ type Tenant struct {
 	expiry   *time.Timer
 	cause    error // of the latest failure to reach the judge
 	suspects []overlay.Loss
-	known    int // how many of the judge's rulings
+	estate   estate
+	silenced int // how many of the lost nodes
 }
 
 const redialPause = 100 * time.Millisecond
 
 var errReleased = errors.New("the lease was given up")
 
-// NewTenant asks for a lease, and keeps it renewed. It calls lose, which must not
-// wait, once for each other node that is lost.
-func NewTenant(terms Terms, dial func(context.Context) (*overlay.Edge, error), deadman Deadman, lose func(node int)) *Tenant {
-	t := &Tenant{terms: terms, dial: dial, deadman: deadman, lose: lose, began: time.Now(), granted: make(chan struct{}), broken: make(chan struct{}, 1)}
+// NewTenant asks for a lease, and keeps it renewed.
+func NewTenant(terms Terms, dial func(context.Context) (*overlay.Edge, error), deadman Deadman, peers Peers) *Tenant {
+	t := &Tenant{terms: terms, dial: dial, deadman: deadman, began: time.Now(), granted: make(chan struct{}), broken: make(chan struct{}, 1)}
+	t.estate = estate{peers: peers, silenced: t.acknowledge}
 	t.ctx, t.end = context.WithCancelCause(context.Background())
 	t.tasks.Go(func() {
 		for t.ctx.Err() == nil {
@@ -93,6 +93,13 @@ func (t *Tenant) Suspect(node int, err error) {
 	t.renew(t.edges...)
 }
 
+func (t *Tenant) acknowledge(count int) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.silenced = count
+	t.renew(t.edges...)
+}
+
 // beat renews the lease. While the judge does not answer it also opens another edge
 // each time, because TCP waits ever longer to resend on one that has been cut.
 func (t *Tenant) beat() {
@@ -107,7 +114,7 @@ func (t *Tenant) beat() {
 func (t *Tenant) renew(edges ...*overlay.Edge) {
 	for _, e := range edges {
 		t.asked = max(time.Since(t.began), 1)
-		e.Send(overlay.Message{Renew: &overlay.Renew{Asked: t.asked, Suspects: t.suspects}})
+		e.Send(overlay.Message{Renew: &overlay.Renew{Asked: t.asked, Suspects: t.suspects, Silenced: t.silenced}})
 	}
 }
 
@@ -174,11 +181,8 @@ func (t *Tenant) accept(e *overlay.Edge, g *overlay.Grant) {
 	if t.ctx.Err() != nil {
 		return
 	}
-	for ; t.known < len(g.Lost); t.known++ {
-		node := g.Lost[t.known]
-		t.suspects = slices.DeleteFunc(t.suspects, func(s overlay.Loss) bool { return s.Node == node })
-		t.lose(node)
-	}
+	t.suspects = slices.DeleteFunc(t.suspects, func(s overlay.Loss) bool { return slices.Contains(g.Lost, s.Node) })
+	t.estate.follow(g.Lost, g.Settled)
 	left := g.Asked + t.terms.Patience() - time.Since(t.began)
 	if g.Asked <= t.from || left <= 0 {
 		return

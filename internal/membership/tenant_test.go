@@ -22,11 +22,20 @@ type court struct {
 	judge   *Judge
 	rulings chan overlay.Loss
 	members map[int]*member
+	first   diary // node 0's
 }
+
+// A diary notes what a node is told to do about the others.
+type diary struct{ muted, lost chan int }
+
+func newDiary() diary { return diary{make(chan int, len(names)), make(chan int, len(names))} }
+
+func (d diary) Silence(node int) { d.muted <- node }
+func (d diary) Lose(node int)    { d.lost <- node }
 
 type member struct {
 	*Tenant
-	lost chan int
+	diary
 
 	cuts     atomic.Int32 // odd during one
 	refuses  atomic.Bool
@@ -59,11 +68,11 @@ func (c cable) Write(p []byte) (int, error) {
 }
 
 func newCourt(t *testing.T) *court {
-	c := &court{rulings: make(chan overlay.Loss, len(names)), members: map[int]*member{}}
-	c.judge = NewJudge(t.Context(), usual, names, func(l overlay.Loss) { c.rulings <- l })
+	c := &court{rulings: make(chan overlay.Loss, len(names)), members: map[int]*member{}, first: newDiary()}
+	c.judge = NewJudge(t.Context(), usual, names, c.first, func(l overlay.Loss) { c.rulings <- l })
 	for node := 1; node < len(names); node++ {
-		m := &member{lost: make(chan int, len(names))}
-		m.Tenant = NewTenant(usual, func(context.Context) (*overlay.Edge, error) { return c.dial(node, m) }, m, func(node int) { m.lost <- node })
+		m := &member{diary: newDiary()}
+		m.Tenant = NewTenant(usual, func(context.Context) (*overlay.Edge, error) { return c.dial(node, m) }, m, m)
 		<-m.Granted()
 		c.members[node] = m
 		t.Cleanup(func() {
@@ -127,6 +136,39 @@ func TestANodeThatIsCutOffEndsBeforeItIsLost(t *testing.T) {
 		assert.Equal(t, 2, <-c.members[1].lost)
 		assert.Equal(t, 2, <-c.members[3].lost)
 	})
+}
+
+func TestNoLockPassesOnUntilEveryNodeHasSilencedTheLostOne(t *testing.T) {
+	for name, returns := range map[string]bool{"the slow node comes back": true, "it is lost too": false} {
+		t.Run(name, func(t *testing.T) {
+			inEachPhase(t, func(t *testing.T, c *court, m *member) {
+				m.cuts.Add(1)
+				<-m.Done()
+				slow := c.members[3]
+				slow.cuts.Add(1)
+				require.Equal(t, 2, <-c.first.muted)
+				require.Equal(t, 2, <-c.members[1].muted)
+				time.Sleep(usual.Timeout / 2)
+				require.Empty(t, slow.muted)
+				require.Empty(t, c.first.lost)
+				require.Empty(t, c.members[1].lost)
+
+				want := []int{2, 3}
+				if returns {
+					slow.cuts.Add(1)
+					want = want[:1]
+				}
+				time.Sleep(2 * usual.Timeout)
+				for _, d := range []diary{c.first, c.members[1].diary} {
+					var got []int
+					for len(d.lost) > 0 {
+						got = append(got, <-d.lost)
+					}
+					assert.ElementsMatch(t, want, got)
+				}
+			})
+		})
+	}
 }
 
 func TestABrokenLinkCostsOneOfItsEnds(t *testing.T) {

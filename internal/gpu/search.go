@@ -49,6 +49,16 @@ func (r api) candidates(saved siteconfig.Library) (paths []string) {
 	return paths
 }
 
+// Longest is how long a search takes if every library hangs.
+func Longest(site siteconfig.Config) (total time.Duration) {
+	for _, r := range apis {
+		total += time.Duration(len(r.candidates(r.saved(site)))) * timeout(site)
+	}
+	return total
+}
+
+func timeout(site siteconfig.Config) time.Duration { return cmp.Or(site.GPUTimeout, defaultTimeout) }
+
 // An Attempt is one library that was tried.
 type Attempt struct {
 	Vendor  device.Vendor
@@ -107,7 +117,7 @@ func (result *Result) load(r api, site siteconfig.Config, host device.Host, env 
 	}
 	for _, path := range r.candidates(r.saved(site)) {
 		var devices []device.Device
-		seen, err := ask(r.vendor, path, device.ForLibrary(r.vendor, env), cmp.Or(site.GPUTimeout, defaultTimeout))
+		seen, err := ask(r.vendor, path, device.ForLibrary(r.vendor, env), timeout(site))
 		if err == nil {
 			devices, err = host.Identify(r.vendor, seen)
 		}

@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"dragonmp.example/internal/doctor"
+	"dragonmp.example/internal/gpu"
 	"dragonmp.example/internal/overlay"
 	"dragonmp.example/internal/subtree"
 )
@@ -83,7 +84,7 @@ func examine(m overlay.Member, job overlay.Job) (report string, err error) {
 	if err != nil {
 		return "", err
 	}
-	defer time.AfterFunc(job.StartTimeout, child.Edge.Close).Stop()
+	defer time.AfterFunc(job.StartTimeout+gpu.Longest(job.Site), child.Edge.Close).Stop()
 	child.Edge.Send(overlay.Message{Setup: &overlay.Setup{Job: job, Members: []overlay.Member{m}, Diagnose: true}})
 	reply, err := child.Edge.Receive()
 	child.Edge.Close()

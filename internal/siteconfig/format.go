@@ -43,7 +43,7 @@ func decode(data []byte) (c Config, err error) {
 	case errors.As(err, &syntax):
 		return c, fmt.Errorf("line %d: %w", 1+bytes.Count(data[:syntax.Offset], []byte("\n")), err)
 	case err != nil || head.Version < 1:
-		return c, errors.New("it has no version number")
+		return c, errors.New(`it has no version as a whole number, as in {"version": 1}`)
 	case head.Version > version:
 		return c, fmt.Errorf("%w, in version %d of the format, and this one reads version %d", errLater, head.Version, version)
 	}

@@ -53,8 +53,8 @@ func addClusterFlags(cmd *cobra.Command, o *launch.Options) {
 	f.StringVar(&o.Network, "network", "", "link the nodes over `NETWORK`: an interface, or a prefix such as 10.1.0.0/16")
 	f.StringVar(&o.Ports, "ports", "", "listen only on `PORTS`, such as 7000-7099")
 	f.BoolVar(&o.NoTLS, "no-tls", false, "do not encrypt the links; peers still prove the job's secret")
-	f.StringVar(&o.Transport, "transport", "", "the transport of the program's messages: `tcp` (this build has no hsta)")
-	f.StringVar(&o.OverlayTransport, "overlay-transport", "", "the transport of start-up, output and shutdown: `tcp`")
+	f.StringVar(&o.Transport, "transport", "", "carry the program's messages over `NAME`: tcp or hsta (default: the saved choice, else tcp)")
+	f.StringVar(&o.OverlayTransport, "overlay-transport", "", "carry start-up, output and shutdown over `NAME`: tcp or hsta (default: DRAGON_OVERLAY_TRANSPORT, else tcp)")
 	f.DurationVar(&o.StartTimeout, "start-timeout", launch.DefaultStartTimeout, "give up when no further node has come up for this `TIME`")
 }
 

@@ -36,7 +36,17 @@ func newSite(t *testing.T) *site {
 		"PATH=" + bin + ":" + os.Getenv("PATH"), "HOSTS=" + s.hosts, "TMPDIR=" + s.temp, "XDG_CACHE_HOME=" + t.TempDir(),
 		"DRAGON_WARNINGS_OFF=1", "SLURM_JOB_ID=", "PBS_JOBID=", "PBS_NODEFILE=",
 	}
+	s.save("tcp-runtime", "True")
 	return s
+}
+
+// save gives the site a configuration of one option.
+func (s *site) save(option, value string) {
+	dir := s.t.TempDir()
+	require.NoError(s.t, os.Mkdir(filepath.Join(dir, "dragonmp"), 0o700))
+	text := fmt.Appendf(nil, `{"version": 1, "options": {%q: %q}}`, option, value)
+	require.NoError(s.t, os.WriteFile(filepath.Join(dir, "dragonmp", "config.json"), text, 0o600))
+	s.env = append(s.env, "XDG_CONFIG_HOME="+dir)
 }
 
 func (s *site) command(flags []string, args ...string) *exec.Cmd {
@@ -112,8 +122,8 @@ func TestFlagsAndExitCodes(t *testing.T) {
 		{"--hostfile=", "", 2, "must not be empty"},
 		{"--hostfile no-such-file", "", 1, "no-such-file"},
 		{"--hostlist=-oProxyCommand=x", "", 1, "ProxyCommand"},
-		{"--transport hsta", "", 2, "this build has only TCP"},
-		{"--overlay-transport hsta", "", 2, "this build has only TCP"},
+		{"--transport udp", "", 2, "--transport .*must be tcp or hsta"},
+		{"--overlay-transport udp", "", 2, "--overlay-transport .*must be tcp or hsta"},
 		{"--wlm lsf", "", 2, "slurm, pbs or ssh"},
 		{"--ports 9-1", "", 2, "--ports"},
 		{"--local-nodes 2 --network no-such0", "", 1, `node \d .*no-such0`},
@@ -133,11 +143,6 @@ func TestSettingsHoldOnEveryNode(t *testing.T) {
 		output, code := run(t, cmd)
 		assert.Equal(t, 137, code, output)
 		assert.Contains(t, output, "ending the job")
-
-		cmd = s.command(flags, "true")
-		cmd.Env = append(cmd.Env, "DRAGON_OVERLAY_TRANSPORT=hsta")
-		output, _ = run(t, cmd)
-		assert.Contains(t, output, "this build has only TCP")
 	})
 }
 

@@ -59,6 +59,11 @@ var (
 
 // serve runs the node until it is told to stop, or is cut off from the job.
 func serve(parent *overlay.Edge, setup *overlay.Setup, watchParent bool) error {
+	lane, parent, err := subtree.JoinLane(parent, setup.Job)
+	if err != nil {
+		return err
+	}
+	defer lane.Close()
 	n := &node{
 		job: setup.Job, terms: membership.Terms{Timeout: setup.Job.NodeTimeout}, self: setup.Members[0],
 		branch: overlay.Moved{Child: setup.Members[0].Index, Size: len(setup.Members)},
@@ -70,6 +75,8 @@ func serve(parent *overlay.Edge, setup *overlay.Setup, watchParent bool) error {
 	n.store = bincache.NewStore(n.vertex)
 	n.ranks = &ranks{node: n}
 	n.below = subtree.New(n.vertex, n.job)
+	n.network.lane = lane
+	n.below.Use(lane)
 	n.below.Start(setup.Members[1:])
 	go n.stayAttached(parent, watchParent)
 

@@ -9,29 +9,41 @@ import (
 	"strconv"
 
 	"dragonmp.example/internal/config"
+	"dragonmp.example/internal/hsta"
+	"dragonmp.example/internal/hsta/fabrics"
 	"dragonmp.example/internal/membership"
 	"dragonmp.example/internal/netconf"
 	"dragonmp.example/internal/overlay"
+	"dragonmp.example/internal/subtree"
 	"dragonmp.example/internal/transport"
 )
 
 // A network is a node's end of the links to its peers.
 type network struct {
 	mesh      *transport.Mesh // nil in a job of one node, which opens no port
+	fast      *hsta.Network   // nil unless the links use it
+	lane      *subtree.Lane   // nil unless the overlay does; it outlasts the rest
 	addresses []string
 	jobCache  *netconf.Options // if the cache goes with the job
 }
 
 func (n *network) open(self int, job overlay.Job, aside func(int, net.Conn)) error {
-	if job.Size == 1 {
+	if job.Size == 1 && !job.HSTA {
 		return nil
 	}
 	addresses, err := n.discover(job)
 	if err != nil {
 		return err
 	}
+	fabric := transport.TCP
+	if job.HSTA {
+		if n.fast, err = fabrics.ForLinks(job, addresses[0]); err != nil || job.Size == 1 {
+			return err
+		}
+		fabric = transport.HSTA(n.fast)
+	}
 	cfg := transport.Config{
-		Self: self, Security: transport.Security{Secret: []byte(job.Secret), TLS: job.TLS},
+		Self: self, Fabric: fabric, Security: transport.Security{Secret: []byte(job.Secret), TLS: job.TLS},
 		Timeout: membership.Terms{Timeout: job.NodeTimeout}.Patience(), Aside: aside,
 	}
 	if job.Loopback || job.Network != "" {
@@ -71,6 +83,9 @@ func (n *network) discover(job overlay.Job) ([]netip.Addr, error) {
 func (n *network) close() {
 	if n.mesh != nil {
 		_ = n.mesh.Close()
+	}
+	if n.fast != nil {
+		n.fast.Close()
 	}
 	if n.jobCache != nil {
 		_ = netconf.Forget(*n.jobCache)

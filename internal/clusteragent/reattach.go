@@ -66,5 +66,8 @@ func (n *node) askToMove() (*overlay.Edge, overlay.Message, error) {
 		e.Close()
 		return nil, answer, errors.Join(ctx.Err(), err)
 	}
-	return e, answer, nil
+	if answer.Moved != nil {
+		e, err = n.network.lane.Enter(ctx, e)
+	}
+	return e, answer, err
 }

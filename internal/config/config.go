@@ -29,6 +29,8 @@ type Settings struct {
 	OverlayFanout    int
 	OverlayTransport string // "tcp" or "hsta"
 
+	HSTAReceiveMiB, HSTASendMiB int
+
 	NetCacheTimeout time.Duration // 0 turns the cache off
 	NetCacheSalt    string        // empty asks for a random one for each job
 	NodeTimeout     time.Duration

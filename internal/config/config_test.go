@@ -33,6 +33,8 @@ func defaults() Settings {
 		GatewayCapacity:  2048,
 		OverlayFanout:    32,
 		OverlayTransport: "tcp",
+		HSTAReceiveMiB:   64,
+		HSTASendMiB:      8,
 		NetCacheTimeout:  time.Hour,
 		NodeTimeout:      30 * time.Second,
 	}
@@ -73,6 +75,8 @@ func TestGoodValues(t *testing.T) {
 		{"INF_RETURN_WHEN_MODE", "WHEN_DEPOSITED", func(s *Settings) { s.InfraReturn = WhenDeposited }},
 		{"INF_RETURN_WHEN_MODE", "WHEN_RECEIVED", func(s *Settings) { s.InfraReturn = WhenReceived }},
 		{"GW_CAPACITY", "1| 01 ", func(s *Settings) { s.GatewayCapacity = 1 }},
+		{"HSTA_MAX_EJECTION_MB", "4", func(s *Settings) { s.HSTAReceiveMiB = 4 }},
+		{"HSTA_MAX_GETMSG_MB", "1", func(s *Settings) { s.HSTASendMiB = 1 }},
 		{"OVERLAY_FANOUT", "4", func(s *Settings) { s.OverlayFanout = 4 }},
 		{"OVERLAY_TRANSPORT", "hsta| HSTA", func(s *Settings) { s.OverlayTransport = "hsta" }},
 		{"NET_CONF_CACHE_TIMEOUT", "0|0.0|0s", func(s *Settings) { s.NetCacheTimeout = 0 }},
@@ -98,7 +102,7 @@ func TestBadValues(t *testing.T) {
 		{"MEMORY_WARNING_BYTES MEMORY_CRITICAL_BYTES", "-1|5%|9999999T", "a size below 8 EiB, such as 0, 600MB or 1.5GiB"},
 		{"USER_WAIT_MODE INF_WAIT_MODE", "SPIN|WaitMode(3)", "ADAPTIVE_WAIT, IDLE_WAIT or SPIN_WAIT"},
 		{"USER_RETURN_WHEN_MODE INF_RETURN_WHEN_MODE", "never", "WHEN_DEPOSITED, WHEN_IMMEDIATE, WHEN_BUFFERED or WHEN_RECEIVED"},
-		{"GW_CAPACITY OVERLAY_FANOUT", "0|-1|1.5|2K|16777217", "a whole number from 1 to 16777216"},
+		{"GW_CAPACITY OVERLAY_FANOUT HSTA_MAX_EJECTION_MB HSTA_MAX_GETMSG_MB", "0|-1|1.5|2K|16777217", "a whole number from 1 to 16777216"},
 		{"OVERLAY_TRANSPORT", "udp", "tcp or hsta"},
 		{"NET_CONF_CACHE_TIMEOUT", "-1|1h|1ms|s|.|1.2.3|NaN|1000000001|99999999999", "a number of seconds from 0 to 1000000000"},
 	} {

@@ -12,12 +12,14 @@ import (
 	"os"
 	"regexp"
 	"slices"
-	"strings"
 	"time"
 
 	"dragonmp.example/internal/config"
+	"dragonmp.example/internal/device"
+	"dragonmp.example/internal/host"
 	"dragonmp.example/internal/overlay"
 	"dragonmp.example/internal/siteconfig"
+	"dragonmp.example/internal/subtree"
 	"dragonmp.example/internal/transport"
 )
 
@@ -76,16 +78,6 @@ func (o Options) Check() error {
 	return cmp.Or(checkTransport("--transport", o.Transport), checkTransport("--overlay-transport", o.OverlayTransport))
 }
 
-func checkTransport(source, name string) error {
-	switch strings.ToLower(name) {
-	case "", "tcp":
-		return nil
-	case "hsta":
-		return fmt.Errorf("%s asks for hsta, but this build has only TCP; use tcp", source)
-	}
-	return fmt.Errorf("%s %q: must be tcp or hsta", source, name)
-}
-
 func (o Options) listenAddress() (host string, ports transport.Ports, err error) {
 	if ports, err = transport.ParsePorts(o.Ports); err != nil {
 		return "", ports, fmt.Errorf("--ports: %w", err)
@@ -116,6 +108,9 @@ func Run(argv []string, o Options) (int, error) {
 		return 1, err
 	}
 	if len(p.members) == 1 && p.members[0].Local && p.members[0].Slots == 0 && o.Ranks == 0 && !o.Label {
+		if err := o.tryTransports(p); err != nil {
+			return 1, err
+		}
 		return runAlone(path, argv)
 	}
 	return runCluster(o, p, path, argv)
@@ -126,8 +121,17 @@ func runCluster(o Options, p plan, path string, argv []string) (int, error) {
 	if err != nil {
 		return 1, err
 	}
+	lane, err := subtree.OpenLane(job)
+	if err != nil {
+		return 1, err
+	}
+	defer lane.Close()
 	l := newLauncher(o, p, job, &console{label: o.Label, printed: map[int]uint64{}}, path)
+	l.agents.Use(lane)
 	defer l.close()
+	if o.Transport == "" && !job.HSTA && !job.Site.TCP && job.Size > 1 && !job.Loopback {
+		l.console.say("%s", tcpNotice)
+	}
 	end := l.start()
 	if end == nil {
 		end = l.run(path, argv)
@@ -147,18 +151,13 @@ func (o Options) describeJob(p plan) (overlay.Job, error) {
 	if err != nil {
 		return overlay.Job{}, err
 	}
-	if o.OverlayTransport == "" {
-		if err := checkTransport("DRAGON_OVERLAY_TRANSPORT", settings.OverlayTransport); err != nil {
-			return overlay.Job{}, err
-		}
-	}
 	site, err := siteconfig.Load()
 	if err != nil {
 		return overlay.Job{}, err
 	}
 	job := overlay.Job{
-		Site: site,
-		ID:   mathrand.Uint32() | 1, Size: len(p.members), Settings: map[string]string{},
+		Site: site, Grant: device.GrantIn(host.Portable(os.Environ())),
+		ID: mathrand.Uint32() | 1, Size: len(p.members), Settings: map[string]string{},
 		Secret: rand.Text() + rand.Text(), TLS: !o.NoTLS, Ports: o.Ports, Network: o.Network,
 		Loopback:   !slices.ContainsFunc(p.members, func(m overlay.Member) bool { return !m.Local }),
 		SSHOptions: sshArguments(o.SSHOptions), Fanout: settings.OverlayFanout,
@@ -167,6 +166,7 @@ func (o Options) describeJob(p plan) (overlay.Job, error) {
 	for _, setting := range config.Describe(os.Getenv) {
 		job.Settings[setting.Name] = os.Getenv(setting.Name)
 	}
+	o.chooseTransports(&job, settings)
 	if settings.NetCacheSalt == "" {
 		job.NetCacheSalt = rand.Text()
 	}

@@ -67,6 +67,7 @@ func (n *Nursery) Start(path string, args []string, attr *syscall.ProcAttr, cpus
 	done := make(chan error)
 	n.forks <- func() {
 		done <- withAffinity(cpus, func() (err error) {
+			hideDescriptors()
 			p.PID, err = syscall.ForkExec(path, args, attr)
 			return err
 		})

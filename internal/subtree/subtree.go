@@ -16,6 +16,7 @@ import (
 type Subtree struct {
 	vertex *overlay.Vertex
 	job    overlay.Job
+	lane   *Lane
 
 	stopping, abandoned context.Context
 	stop, abandon       context.CancelFunc
@@ -31,6 +32,9 @@ func New(vertex *overlay.Vertex, job overlay.Job) *Subtree {
 	s.stopping, s.stop = context.WithCancel(s.abandoned)
 	return s
 }
+
+// Use has each child's edge move to a lane. It comes before any child.
+func (s *Subtree) Use(lane *Lane) { s.lane = lane }
 
 // Start starts agents for members, of which at most the fan-out are children of
 // this process. It does not wait.
@@ -73,6 +77,10 @@ func (s *Subtree) Adopt(member overlay.Member, e *overlay.Edge) {
 func (s *Subtree) Foster(moved overlay.Moved, e *overlay.Edge) {
 	taken := s.take(moved.Child, func() error {
 		e.Send(overlay.Message{Moved: &moved})
+		e, err := s.lane.admit(s.stopping, e)
+		if err != nil {
+			return err
+		}
 		s.vertex.Attach(moved.Child, moved.Size, e)
 		s.vertex.Send(overlay.Launcher, overlay.Message{Moved: &moved})
 		return s.serve(overlay.Member{Index: moved.Child}, e)
@@ -103,6 +111,11 @@ func (s *Subtree) take(child int, serve func() error) bool {
 func (s *Subtree) setUp(e *overlay.Edge, setup overlay.Setup) error {
 	child := setup.Members[0].Index
 	e.Send(overlay.Message{From: s.vertex.Self(), To: child, Setup: &setup})
+	e, err := s.lane.admit(s.stopping, e)
+	if err != nil {
+		s.fail(fmt.Errorf("cannot start the agent on %s: %w", setup.Members[0].Name, err))
+		return err
+	}
 	s.vertex.Attach(child, len(setup.Members), e)
 	return s.serve(setup.Members[0], e)
 }

@@ -9,8 +9,9 @@ import (
 
 // DialAside opens a proven connection to a node that is no part of their link, so
 // that no backlog of frames delays it. That node gets it through [Config.Aside].
+// It never moves to the high-speed transport.
 func (m *Mesh) DialAside(ctx context.Context, node int) (net.Conn, error) {
-	c, err := dialAs(ctx, nodeService(node), m.cfg.Fabric, m.peers[node], m.cfg.Security)
+	c, err := dialAs(ctx, nodeService(node), plain(m.cfg.Fabric), m.peers[node], m.cfg.Security)
 	if err != nil {
 		return nil, err
 	}

@@ -11,6 +11,8 @@ import (
 	"io"
 	"net"
 	"time"
+
+	"dragonmp.example/internal/hsta"
 )
 
 // Security is what the two ends of a connection must agree on.
@@ -37,12 +39,17 @@ func NewSecret() []byte {
 // the other. The hello can be replayed: its MAC only lets the listener turn
 // strangers away early. The terms are under every MAC, so nobody on the path
 // can turn TLS off.
+//
+// If the terms say so, the connection then moves to the high-speed transport. TLS
+// starts last.
 const (
 	magic     = "DRAGONM\x01" // the last byte is the protocol's version
 	termsSize = len(magic) + 1 + 4
 	nonceSize = 32
 	macSize   = sha256.Size
 	helloSize = termsSize + nonceSize + macSize
+
+	termTLS, termHSTA = 1, 2
 
 	handshakeTimeout = 20 * time.Second
 )
@@ -51,6 +58,7 @@ var (
 	errNoSecret = errors.New("the job's secret is empty")
 	errStranger = errors.New("the peer is not this version of dragonrun")
 	errSecret   = errors.New("the peer has a different secret; it may belong to another job")
+	errNoHSTA   = errors.New("only one end has the high-speed transport")
 	errHungUp   = errors.New("the peer hung up without answering")
 )
 
@@ -75,6 +83,7 @@ type handshake struct {
 	Security
 	service    service
 	conn       net.Conn
+	fast       *hsta.Network // a listener drops it unless the dialer has one
 	transcript []byte
 }
 
@@ -95,6 +104,9 @@ func (h *handshake) prove() (net.Conn, error) {
 	if _, err := h.conn.Write(h.mac("proof", nil)); err != nil {
 		return nil, err
 	}
+	if err := h.upgrade(true); err != nil {
+		return nil, err
+	}
 	if h.TLS {
 		return h.encryptAsDialer()
 	}
@@ -111,6 +123,9 @@ func (h *handshake) answer() error {
 	if err != nil {
 		return err
 	}
+	if hello[len(magic)]&termHSTA == 0 {
+		h.fast = nil
+	}
 	if _, err := h.conn.Write(h.compose("answer")); err != nil {
 		return err
 	}
@@ -120,6 +135,9 @@ func (h *handshake) answer() error {
 // verify is the listener's second half.
 func (h *handshake) verify() (net.Conn, error) {
 	if err := expect(h.conn, h.mac("proof", nil)); err != nil {
+		return nil, err
+	}
+	if err := h.upgrade(false); err != nil {
 		return nil, err
 	}
 	if h.TLS {
@@ -132,7 +150,10 @@ func (h *handshake) compose(label string) []byte {
 	m := make([]byte, termsSize+nonceSize, helloSize)
 	copy(m, magic)
 	if h.TLS {
-		m[len(magic)] = 1
+		m[len(magic)] |= termTLS
+	}
+	if h.fast != nil {
+		m[len(magic)] |= termHSTA
 	}
 	binary.LittleEndian.PutUint32(m[len(magic)+1:], uint32(h.service))
 	rand.Read(m[termsSize:])
@@ -166,9 +187,12 @@ func (h *handshake) agree(m []byte) error {
 	if s := service(binary.LittleEndian.Uint32(m[len(magic)+1:])); s != h.service {
 		return fmt.Errorf("reached %v instead of %v", s, h.service)
 	}
-	if peerTLS := m[len(magic)] != 0; peerTLS != h.TLS {
+	if peerTLS := m[len(magic)]&termTLS != 0; peerTLS != h.TLS {
 		state := map[bool]string{false: "off", true: "on"}
 		return fmt.Errorf("TLS is %s here and %s at the peer; give --no-tls to both or to neither", state[h.TLS], state[peerTLS])
+	}
+	if peerFast := m[len(magic)]&termHSTA != 0; peerFast != (h.fast != nil) {
+		return errNoHSTA
 	}
 	return nil
 }

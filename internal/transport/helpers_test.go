@@ -1,6 +1,7 @@
 package transport
 
 import (
+	"cmp"
 	"context"
 	"encoding/binary"
 	"fmt"
@@ -41,8 +42,9 @@ func address(m *Mesh) string { return fmt.Sprintf("%s:%d", loopback, m.Port()) }
 
 // listenAll makes n meshes that have not started, and their table of addresses.
 func listenAll(t testing.TB, n int, cfg Config) (meshes []*Mesh, peers [][]string) {
+	sockets := cmp.Or(cfg.Fabric, TCP)
 	for i := range n {
-		cfg.Self, cfg.Host = i, loopback
+		cfg.Self, cfg.Host, cfg.Fabric = i, loopback, rig.fabric(t, sockets)
 		if cfg.Timeout == 0 {
 			cfg.Timeout = never
 		}

@@ -8,6 +8,8 @@ import (
 	"runtime"
 	"sync"
 	"time"
+
+	"dragonmp.example/internal/hsta"
 )
 
 // Limits on the connections that are not proven yet. Those with a signed hello
@@ -29,6 +31,7 @@ type listener struct {
 	security Security
 	service  service
 	timeout  time.Duration
+	fast     *hsta.Network
 
 	strangers, callers lobby
 	proven             chan net.Conn
@@ -47,7 +50,7 @@ func listenAs(name service, f Fabric, host string, ports Ports, s Security, time
 		return nil, err
 	}
 	l := &listener{
-		Listener: inner, security: s, service: name, timeout: timeout,
+		Listener: inner, security: s, service: name, timeout: timeout, fast: networkOf(f),
 		strangers: lobby{limit: maxStrangers}, callers: lobby{limit: maxCallers},
 		proven: make(chan net.Conn),
 	}
@@ -109,7 +112,7 @@ func (l *listener) admit(raw net.Conn, seat *list.Element) {
 }
 
 func (l *listener) shake(raw net.Conn, seat *list.Element) (net.Conn, error) {
-	h := handshake{Security: l.security, service: l.service, conn: raw}
+	h := handshake{Security: l.security, service: l.service, conn: raw, fast: l.fast}
 	err := raw.SetDeadline(time.Now().Add(l.timeout))
 	if err == nil {
 		err = h.answer()

@@ -1,9 +1,7 @@
 package transport
 
 import (
-	"io"
 	"net"
-	"sync/atomic"
 	"testing"
 	"time"
 
@@ -30,26 +28,18 @@ func TestAnUnreachableNodeIsLost(t *testing.T) {
 }
 
 func TestSilenceLosesANodeAtBothEnds(t *testing.T) {
-	meshes, peers := listenAll(t, 2, Config{Security: Security{NewSecret(), true}, Timeout: shortTimeout})
-	var pulled atomic.Bool
-	nodes := startAll(t, meshes, behindProxies(t, peers, func(to, from net.Conn) {
+	withAndWithoutTLS(t, func(t *testing.T, s Security) {
 		// The cable is pulled in the middle of the first frame.
-		if !pulled.Load() {
-			if _, err := io.CopyN(to, from, 100_000); err != nil {
-				return
-			}
-			pulled.Store(true)
+		nodes := rig.silencedPair(t, Config{Security: s, Timeout: shortTimeout}, 100_000)
+		for i, n := range nodes {
+			n.send(1-i, 4<<20, true, false)
 		}
-		dropped(from)
-	}))
-	for i, n := range nodes {
-		n.send(1-i, 4<<20, true, false)
-	}
-	for _, n := range nodes {
-		assert.ErrorContains(t, <-n.lost, "nothing heard")
-		assert.EqualValues(t, 1, n.returned.Load())
-		assert.Zero(t, n.rooms.Load())
-	}
+		for _, n := range nodes {
+			assert.ErrorContains(t, <-n.lost, "nothing heard")
+			assert.EqualValues(t, 1, n.returned.Load())
+			assert.Zero(t, n.rooms.Load())
+		}
+	})
 }
 
 func TestALostNodeIsToldWhenItCalls(t *testing.T) {
@@ -70,7 +60,7 @@ func TestALostNodeIsToldWhenItCalls(t *testing.T) {
 
 // impersonate connects to node 1 as node 0, which has the secret but may break the rules.
 func impersonate(t *testing.T, m *Mesh, g greeting) net.Conn {
-	c, err := dialAs(t.Context(), nodeService(1), TCP, []string{address(m)}, m.cfg.Security)
+	c, err := dialAs(t.Context(), nodeService(1), m.cfg.Fabric, []string{address(m)}, m.cfg.Security)
 	require.NoError(t, err)
 	t.Cleanup(func() { c.Close() })
 	require.NoError(t, g.write(c))

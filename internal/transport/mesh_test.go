@@ -1,9 +1,7 @@
 package transport
 
 import (
-	"io"
 	"math/rand/v2"
-	"net"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -47,13 +45,12 @@ func TestFramesOfEverySizeArriveInOrder(t *testing.T) {
 func TestCutConnectionsLoseAndDoubleNothing(t *testing.T) {
 	withAndWithoutTLS(t, func(t *testing.T, s Security) {
 		var seed atomic.Uint64
-		meshes, peers := listenAll(t, 2, Config{Security: s})
-		nodes := startAll(t, meshes, behindProxies(t, peers, func(to, from net.Conn) {
+		nodes := rig.cutPair(t, Config{Security: s}, func() int64 {
 			// The small budgets cut handshakes and greetings too.
 			r := rand.New(rand.NewPCG(1, seed.Add(1)))
-			_, _ = io.CopyN(to, from, r.Int64N([]int64{300, 3000, 400_000, 400_000, 400_000}[r.IntN(5)]))
-		}))
-		chatter(nodes, 400, 0, 10, 500, 5000, 40_000, 100_000)
+			return r.Int64N([]int64{300, 3000, 400_000, 400_000, 400_000}[r.IntN(5)])
+		})
+		chatter(nodes, 400, 0, 10, 500, 5000, 40_000, 100_000, writeSize+1)
 		for _, n := range nodes {
 			assert.NoError(t, n.Close())
 			assert.Empty(t, n.lost)
@@ -164,8 +161,8 @@ func TestAStuckPeerBlocksNeitherSendNorClose(t *testing.T) {
 		b.Start(peers, b)
 		a.send(1, 0, false, false)
 		stuck <- struct{}{}
-		for range 1000 {
-			a.send(1, 60_000, true, false)
+		for i := range 1000 {
+			a.send(1, []int{200_000, 60_000}[i%2], true, false)
 		}
 		assert.NoError(t, a.Close())
 		assert.EqualValues(t, 1000, a.returned.Load())

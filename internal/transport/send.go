@@ -90,7 +90,7 @@ func (l *link) pushAndUnlock() {
 		return
 	}
 	l.writing = true
-	if s.raw == nil || l.out.unsentBytes > writeSize {
+	if s.raw == nil && s.stream == nil || l.out.unsentBytes > writeSize {
 		l.mu.Unlock()
 		s.turn <- struct{}{}
 		return

@@ -7,6 +7,8 @@ import (
 	"syscall"
 
 	"golang.org/x/sys/unix"
+
+	"dragonmp.example/internal/hsta"
 )
 
 // sealSize is how much of a large body is encrypted for one write.
@@ -18,6 +20,7 @@ type wire struct {
 	conn   net.Conn
 	socket net.Conn        // conn, or what lies under its TLS
 	raw    syscall.RawConn // nil if the fabric has no descriptors
+	stream *hsta.Stream    // the socket, on the high-speed transport
 	tls    *tls.Conn
 	tap    *tap
 
@@ -60,6 +63,9 @@ func newWire(c net.Conn) *wire {
 			w.raw, w.writeOnce = raw, w.writeDescriptor
 		}
 	}
+	if c, ok := w.socket.(streamConn); ok {
+		w.stream = c.stream
+	}
 	return w
 }
 
@@ -100,8 +106,16 @@ func (w *wire) advance() bool {
 // tryWrite writes what the socket takes at once, and reports whether that was
 // the whole batch. It leaves errors for write to meet.
 func (w *wire) tryWrite() bool {
-	if w.advance() {
+	switch {
+	case !w.advance():
+	case w.stream == nil:
 		_ = w.raw.Write(w.writeOnce)
+	default:
+		for i, part := range w.ready {
+			if w.ready[i] = part[w.stream.TryWrite(part):]; len(w.ready[i]) > 0 {
+				break
+			}
+		}
 	}
 	return !w.advance() && w.err == nil
 }
@@ -123,9 +137,13 @@ func (w *wire) writeDescriptor(fd uintptr) bool {
 // write finishes the batch, however long that takes.
 func (w *wire) write() (err error) {
 	for err == nil && w.advance() {
-		if len(w.ready[1]) == 0 {
+		switch {
+		case len(w.ready[1]) == 0:
 			_, err = w.socket.Write(w.ready[0])
-		} else {
+		case w.stream != nil && len(w.ready[1]) > writeSize:
+			// Less is quicker to copy. No batch this large has been tried, so its frames are here.
+			err = w.stream.WriteBody(w.ready[0], w.ready[1])
+		default:
 			w.vector = w.ready[:]
 			_, err = w.vector.WriteTo(w.socket)
 		}

@@ -1,0 +1,242 @@
+// Package hsta is the high-speed transport: ordered streams over the tagged
+// messages of a fabric's library.
+//
+// All of a [Network]'s streams share one [Endpoint] and two pools of registered
+// slots. What arrives in a slot moves at once to its stream's inbox, which a window
+// bounds, so a slow reader holds nothing that another stream needs.
+//
+// Each stream also has a lifeline, an ordinary connection between the same two
+// processes. It carries no data. It shows a peer's death at once, which fabrics do
+// not, and lets the ends agree on what is still in flight when one of them closes.
+package hsta
+
+import (
+	"crypto/rand"
+	"encoding/binary"
+	"encoding/json"
+	"fmt"
+	"io"
+	"net"
+	"sync"
+
+	"golang.org/x/sys/unix"
+)
+
+// Limits bound a network's registered buffers, in bytes.
+type Limits struct{ Receive, Send int }
+
+// A Network is one process's streams on a fabric. Its methods may be called at once.
+type Network struct {
+	open   Opener
+	limits Limits
+	tasks  sync.WaitGroup
+
+	mu      sync.Mutex // guards the streams too, and every call of the endpoint
+	changed sync.Cond  // the endpoint has been closed
+	closed  bool
+	streams map[uint64]*Stream
+	lastTag uint32
+	*port   // nil between a reset and the next stream
+}
+
+// A port is an open endpoint, and all that goes when it is closed.
+type port struct {
+	endpoint Endpoint
+	traits   Traits
+	sleeper  *sleeper
+	closing  bool // as soon as the last stream has ended
+	peers    map[string]*peer
+
+	memory    []byte
+	sendSlots int
+	free      []*Op
+	starved   map[*Stream]bool // waiting for a free slot
+	unposted  []*Op            // receiving slots
+	blocked   map[*Stream]bool // with operations that met ErrBusy
+	finished  []*Op
+	pieces    int // in flight
+}
+
+// A peer is kept after its last stream, unless one of them has failed.
+type peer struct {
+	handle  Peer
+	address string
+	streams int
+}
+
+// New opens an endpoint. It calls open again whenever it must replace that one.
+func New(open Opener, limits Limits) (*Network, error) {
+	n := &Network{open: open, limits: limits, streams: map[uint64]*Stream{}}
+	n.changed.L = &n.mu
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if err := n.openPort(); err != nil {
+		return nil, err
+	}
+	return n, nil
+}
+
+func (n *Network) openPort() error {
+	e, err := n.open()
+	if err != nil {
+		return err
+	}
+	p := &port{
+		endpoint: e, traits: e.Traits(), sendSlots: max(n.limits.Send/slotSize, 1),
+		peers: map[string]*peer{}, starved: map[*Stream]bool{}, blocked: map[*Stream]bool{},
+	}
+	// The other half of the receives is left for pieces.
+	slots := p.sendSlots + max(min(n.limits.Receive/slotSize, p.traits.Receives/2), 1)
+	var region Region
+	if p.memory, err = unix.Mmap(-1, 0, slots*slotSize, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_ANON|unix.MAP_PRIVATE); err == nil {
+		region, err = e.Register(p.memory)
+	}
+	if err != nil {
+		err = fmt.Errorf("registering %d KiB of buffers: %w; lower DRAGON_HSTA_MAX_EJECTION_MB and DRAGON_HSTA_MAX_GETMSG_MB, or raise ulimit -l",
+			slots*slotSize>>10, err)
+	} else {
+		p.sleeper, err = newSleeper(p.traits.WaitFD)
+	}
+	if err != nil {
+		p.release()
+		return err
+	}
+	for i := range slots {
+		op := &Op{Send: i < p.sendSlots, Tag: slotTag, Buffer: p.memory[i*slotSize:][:slotSize], Region: region, network: n}
+		if op.Send {
+			p.free = append(p.free, op)
+		} else {
+			p.unposted = append(p.unposted, op)
+		}
+	}
+	n.port = p
+	n.tasks.Go(func() { n.progress(p) })
+	return nil
+}
+
+func (p *port) release() {
+	p.endpoint.Close()
+	if p.memory != nil {
+		_ = unix.Munmap(p.memory)
+	}
+}
+
+// closePort ends every stream, and closes the endpoint once they have wound up.
+func (n *Network) closePort(why error) {
+	if n.port == nil {
+		return
+	}
+	n.closing = true
+	for _, s := range n.streams {
+		s.fail(why)
+	}
+	if n.port != nil && len(n.streams) == 0 {
+		n.sleeper.close()
+		n.release()
+		n.port = nil
+		n.changed.Broadcast()
+	}
+}
+
+func (n *Network) forget(s *Stream) {
+	if delete(n.streams, s.id); n.closing && len(n.streams) == 0 {
+		n.closePort(nil)
+	}
+}
+
+// Close ends every stream. It waits, for a second at most, until live peers have
+// all that was written.
+func (n *Network) Close() {
+	n.mu.Lock()
+	n.closed = true
+	n.closePort(net.ErrClosed)
+	n.mu.Unlock()
+	n.tasks.Wait()
+}
+
+// Upgrade makes a stream to the process at the other end of lifeline, which must be
+// doing the same. Swap sends this end's card over the lifeline and returns the
+// peer's, which goes to the library and so must have been proven.
+//
+// The stream takes the lifeline over, and ends if that is closed.
+func (n *Network) Upgrade(lifeline io.ReadWriteCloser, swap func(card []byte) ([]byte, error)) (*Stream, error) {
+	s, own, err := n.newStream(lifeline)
+	if err != nil {
+		return nil, err
+	}
+	var theirs card
+	text, err := json.Marshal(own)
+	if err == nil {
+		text, err = swap(text)
+	}
+	if err == nil {
+		err = json.Unmarshal(text, &theirs)
+	}
+	if err == nil && (theirs.Name != own.Name || len(theirs.Address) == 0) {
+		err = fmt.Errorf("this node uses %s and the peer %s; choose one with 'dragonrun config add' and FI_PROVIDER", own.Name, theirs.Name)
+	}
+
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if s.err != nil {
+		return nil, s.err
+	}
+	if err == nil {
+		s.peer, err = n.connect(theirs.Address)
+	}
+	if err != nil {
+		s.fail(err)
+		return nil, err
+	}
+	s.farID = theirs.Stream
+	n.tasks.Go(s.watch)
+	return s, nil
+}
+
+// newStream lists the stream before its card is out, as the peer may send at once.
+func (n *Network) newStream(lifeline io.ReadWriteCloser) (*Stream, card, error) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	for n.port != nil && n.closing {
+		n.changed.Wait()
+	}
+	if n.closed {
+		return nil, card{}, net.ErrClosed
+	}
+	if n.port == nil {
+		if err := n.openPort(); err != nil {
+			return nil, card{}, err
+		}
+	}
+	// Only those who have seen the card can send into the stream.
+	var id [8]byte
+	rand.Read(id[:])
+	s := &Stream{network: n, port: n.port, lifeline: lifeline, id: binary.LittleEndian.Uint64(id[:])}
+	s.readable.L, s.writable.L, s.changed.L = &n.mu, &n.mu, &n.mu
+	n.streams[s.id] = s
+	return s, card{n.traits.Name, n.traits.Address, s.id}, nil
+}
+
+func (p *port) connect(address []byte) (*peer, error) {
+	far := p.peers[string(address)]
+	if far == nil {
+		handle, err := p.endpoint.Connect(address)
+		if err != nil {
+			return nil, err
+		}
+		far = &peer{handle: handle, address: string(address)}
+		p.peers[far.address] = far
+	}
+	far.streams++
+	return far, nil
+}
+
+// disconnect lets go of a peer. After a failure, new streams connect afresh.
+func (p *port) disconnect(far *peer, failed bool) {
+	if failed && p.peers[far.address] == far {
+		delete(p.peers, far.address)
+	}
+	if far.streams--; far.streams == 0 && p.peers[far.address] != far {
+		p.endpoint.Disconnect(far.handle)
+	}
+}

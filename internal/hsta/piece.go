@@ -1,0 +1,100 @@
+package hsta
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"runtime"
+)
+
+// A piece is part of a body, on its way from or to the caller's own memory.
+type piece struct {
+	Op
+	lent   bool // to the library
+	pinner runtime.Pinner
+}
+
+// lend starts an operation on the caller's memory.
+func (p *piece) lend(s *Stream, op Op) error {
+	p.pinner.Pin(&op.Buffer[0])
+	region, err := s.port.endpoint.Register(op.Buffer)
+	if err != nil {
+		p.pinner.Unpin()
+		err = fmt.Errorf("registering a message of %d KiB: %w; raise ulimit -l", len(op.Buffer)>>10, err)
+		s.fail(err)
+		return err
+	}
+	p.Op, p.lent = op, true
+	p.Region, p.network = region, s.network
+	s.port.pieces++
+	s.enqueue(&p.Op)
+	return nil
+}
+
+func (p *piece) land() {
+	port := p.stream.port
+	port.endpoint.Deregister(p.Region)
+	port.pieces--
+	p.lent = false
+}
+
+// await returns once the memory is the caller's again.
+func (p *piece) await(wait func()) error {
+	s := p.stream
+	for p.lent && s.network.port == s.port {
+		wait()
+	}
+	p.pinner.Unpin()
+	if p.Buffer = nil; p.lent || p.err != nil {
+		s.fail(cmp.Or(s.broken, io.ErrUnexpectedEOF))
+		return s.err
+	}
+	return nil
+}
+
+func (s *Stream) readPiece(p []byte) (int, error) {
+	n := s.network
+	size := int(min(s.body, uint64(min(len(p), maxPiece, s.port.traits.MaxMessage))))
+	n.lastTag = max(n.lastTag+1, slotTag+1)
+	if err := s.incoming.lend(s, Op{Tag: uint64(n.lastTag), Buffer: p[:size]}); err != nil {
+		return 0, err
+	}
+	s.body -= uint64(size)
+	s.asking = header{piece: uint32(size), pieceTag: n.lastTag}
+	s.sendNews()
+	if err := s.incoming.await(s.readable.Wait); err != nil {
+		return 0, err
+	}
+	return size, nil
+}
+
+// WriteBody writes head, which must not be empty, and then body without copying it.
+// It waits until the peer has read them.
+func (s *Stream) WriteBody(head, body []byte) error {
+	s.network.mu.Lock()
+	defer s.network.mu.Unlock()
+	if _, err := s.write(head, len(body)); err != nil {
+		return err
+	}
+	for len(body) > 0 {
+		for s.asked.piece == 0 && !s.ended {
+			s.writable.Wait()
+		}
+		size, tag := int(s.asked.piece), uint64(s.asked.pieceTag)
+		if s.asked = (header{}); size > len(body) {
+			s.fail(errProtocol)
+		}
+		if s.ended {
+			return s.writeError()
+		}
+		if err := s.outgoing.lend(s, Op{Send: true, Tag: tag, Buffer: body[:size]}); err != nil {
+			return err
+		}
+		s.sent.Pieces++
+		if err := s.outgoing.await(s.writable.Wait); err != nil {
+			return err
+		}
+		body = body[size:]
+	}
+	return nil
+}

@@ -36,9 +36,12 @@ func newSite(t *testing.T) *site {
 		"PATH=" + bin + ":" + os.Getenv("PATH"), "HOSTS=" + s.hosts, "TMPDIR=" + s.temp, "XDG_CACHE_HOME=" + t.TempDir(),
 		"DRAGON_WARNINGS_OFF=1", "SLURM_JOB_ID=", "PBS_JOBID=", "PBS_NODEFILE=",
 	}
-	s.save("tcp-runtime", "True")
+	chooseTransport(s)
 	return s
 }
+
+// chooseTransport is a variable so that the tag dragonmp_hpc can run tests again on others.
+var chooseTransport = func(s *site) { s.save("tcp-runtime", "True") }
 
 // save gives the site a configuration of one option.
 func (s *site) save(option, value string) {

@@ -84,10 +84,10 @@ func (n *network) close() {
 	if n.mesh != nil {
 		_ = n.mesh.Close()
 	}
-	if n.fast != nil {
-		n.fast.Close()
-	}
 	if n.jobCache != nil {
 		_ = netconf.Forget(*n.jobCache)
+	}
+	if n.fast != nil {
+		n.fast.Close() // last, as it can wait for a silent peer
 	}
 }

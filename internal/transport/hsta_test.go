@@ -6,9 +6,6 @@ import (
 	"context"
 	"errors"
 	"net"
-	"reflect"
-	"runtime"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -33,10 +30,7 @@ func TestHSTAConforms(t *testing.T) {
 	hstatest.Each(t, func(t *testing.T, l hstatest.Library) {
 		rig = hstaRig{Library: l}
 		defer func() { rig = tcpRig{} }()
-		for _, test := range conformance {
-			_, name, _ := strings.Cut(runtime.FuncForPC(reflect.ValueOf(test).Pointer()).Name(), "transport.Test")
-			t.Run(name, test)
-		}
+		hstatest.Rerun(t, conformance...)
 	})
 }
 

@@ -9,7 +9,7 @@ import (
 )
 
 // The overlay has an endpoint of its own, which no reset of the links' can disturb.
-// Its buffers come out of the same limits, which are divided into this many shares.
+// Its buffers are one of this many shares of the limits.
 const shares = 8
 
 // ForLinks opens the network for a node's links.
@@ -24,19 +24,19 @@ func ForLinks(job overlay.Job, near netip.Addr) (*hsta.Network, error) {
 func ForOverlay(job overlay.Job, near netip.Addr) (*hsta.Network, error) { return forJob(job, near, 1) }
 
 func forJob(job overlay.Job, near netip.Addr, share int) (n *hsta.Network, err error) {
-	limits, err := limitsOf(job, share)
+	all, err := LimitsOf(job)
 	if err != nil {
 		return nil, err
 	}
 	err = Find(Options{Site: job.Site, Env: job.FabricEnv, Near: near}, func(open hsta.Opener) (err error) {
-		n, err = hsta.New(open, limits)
+		n, err = hsta.New(open, hsta.Limits{Receive: all.Receive / shares * share, Send: all.Send / shares * share})
 		return err
 	})
 	return n, err
 }
 
-func limitsOf(job overlay.Job, share int) (hsta.Limits, error) {
+// LimitsOf returns the limits for all of one process's networks together.
+func LimitsOf(job overlay.Job) (hsta.Limits, error) {
 	settings, err := config.Load(job.Getenv)
-	perMiB := 1 << 20 / shares * share
-	return hsta.Limits{Receive: settings.HSTAReceiveMiB * perMiB, Send: settings.HSTASendMiB * perMiB}, err
+	return hsta.Limits{Receive: settings.HSTAReceiveMiB << 20, Send: settings.HSTASendMiB << 20}, err
 }

@@ -4,6 +4,9 @@ package hstatest
 import (
 	"net/netip"
 	"path/filepath"
+	"reflect"
+	"runtime"
+	"strings"
 	"sync"
 	"testing"
 
@@ -21,6 +24,14 @@ type Library string
 func Each(t *testing.T, test func(*testing.T, Library)) {
 	for _, l := range []Library{"ofi", "ucx"} {
 		t.Run(string(l), func(t *testing.T) { test(t, l) })
+	}
+}
+
+// Rerun runs other tests as parts of this one.
+func Rerun(t *testing.T, tests ...func(*testing.T)) {
+	for _, test := range tests {
+		_, name, _ := strings.Cut(runtime.FuncForPC(reflect.ValueOf(test).Pointer()).Name(), ".Test")
+		t.Run(name, test)
 	}
 }
 

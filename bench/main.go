@@ -86,7 +86,7 @@ func run(only string, rounds int, scale float64) error {
 	}
 	defer os.RemoveAll(folder)
 	fmt.Println("| Case | dragonmp | Peer | Its time | Ratio | Goal |\n|---|--:|---|--:|--:|--:|")
-	for _, b := range append(benchmarks(), remoteBenchmarks()...) {
+	for _, b := range slices.Concat(benchmarks(), remoteBenchmarks(), fabricBenchmarks()) {
 		if !filter.MatchString(b.name) {
 			continue
 		}
@@ -104,6 +104,9 @@ func (b benchmark) compare(ctx context.Context, rounds int, scale float64) (stri
 	var ours, theirs []float64
 	for range rounds {
 		t, err := b.ours.nanoseconds(ctx, scale)
+		if errors.Is(err, errNotInstalled) {
+			return fmt.Sprintf("| %s | %v | | | | |", b.name, err), nil
+		}
 		if err != nil {
 			return "", err
 		}

@@ -40,7 +40,7 @@ var (
 		if err != nil {
 			return "", err
 		}
-		build := exec.Command("go", "build", "-o", folder, "dragonmp.example/cmd/dragonrun", "dragonmp.example/bench/tcp")
+		build := exec.Command("go", "build", "-o", folder, "dragonmp.example/cmd/dragonrun", "dragonmp.example/bench/tcp", "dragonmp.example/bench/link")
 		build.Stderr = os.Stderr
 		return folder, build.Run()
 	})
@@ -61,6 +61,7 @@ func reported(ctx context.Context, env []string, argv ...string) (time.Duration,
 type link struct {
 	returnMode string
 	tls        bool
+	fabric     *fabric // nil for TCP
 }
 
 func (l link) String() string {
@@ -80,8 +81,15 @@ func (l link) side(count int, name string) side {
 		if err != nil {
 			return 0, err
 		}
-		return reported(ctx, []string{"DRAGON_USER_RETURN_WHEN_MODE=" + l.returnMode},
-			filepath.Join(folder, "dragonrun"), "--local-nodes=2", "--no-tls="+strconv.FormatBool(!l.tls),
+		dragonrun, transport, env := filepath.Join(folder, "dragonrun"), "tcp", []string(nil)
+		if l.fabric != nil {
+			transport = "hsta"
+			if env, err = l.fabric.choose(ctx, dragonrun); err != nil {
+				return 0, err
+			}
+		}
+		return reported(ctx, append(env, "DRAGON_USER_RETURN_WHEN_MODE="+l.returnMode),
+			dragonrun, "--local-nodes=2", "--transport="+transport, "--no-tls="+strconv.FormatBool(!l.tls),
 			self, "-as-job", name, "-count", strconv.Itoa(count))
 	})
 }
@@ -99,7 +107,7 @@ func plainTCP(count int, name string) side {
 // remoteBenchmarks has goals only for TLS off: the round trip in the default return
 // mode, and the streams under WHEN_BUFFERED.
 func remoteBenchmarks() (all []benchmark) {
-	for _, l := range []link{{"WHEN_DEPOSITED", false}, {"WHEN_BUFFERED", false}, {"WHEN_DEPOSITED", true}, {"WHEN_BUFFERED", true}} {
+	for _, l := range []link{{"WHEN_DEPOSITED", false, nil}, {"WHEN_BUFFERED", false, nil}, {"WHEN_DEPOSITED", true, nil}, {"WHEN_BUFFERED", true, nil}} {
 		var tripGoal, smallGoal, bulkGoal float64
 		messages := 5000
 		if l.returnMode == "WHEN_BUFFERED" {

@@ -31,12 +31,11 @@ func (n *node) stayAttached(parent *overlay.Edge, watch bool) {
 
 // reattach tries for as long as the lease lasts, and returns nil if the job is over.
 func (n *node) reattach() *overlay.Edge {
-	select {
-	case <-n.joined:
-	default:
+	// Without a lease nothing would end the tries, and the launch has failed anyway.
+	if n.self.Index == 0 || !isClosed(n.joined) || !isClosed(n.tenant.Granted()) {
 		return nil
 	}
-	for n.self.Index != 0 && n.stopped.Err() == nil {
+	for n.stopped.Err() == nil {
 		e, answer, err := n.askToMove()
 		switch {
 		case err == nil && answer.Moved != nil:
@@ -50,6 +49,15 @@ func (n *node) reattach() *overlay.Edge {
 		time.Sleep(reattachPause)
 	}
 	return nil
+}
+
+func isClosed(c <-chan struct{}) bool {
+	select {
+	case <-c:
+		return true
+	default:
+		return false
+	}
 }
 
 func (n *node) askToMove() (*overlay.Edge, overlay.Message, error) {

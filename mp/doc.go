@@ -19,6 +19,11 @@
 // node; see [OnNode] for where things go. A call on another node's object may
 // overrun its context while it learns whether it took effect, and may then succeed.
 //
+// # Devices
+//
+// [GPUs] gives a process GPUs that no other on its host has, and a [Lease] does the
+// same for any scarce resource.
+//
 // # Contexts
 //
 // A call that can wait for another process takes a context. If it returns the

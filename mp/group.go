@@ -7,12 +7,14 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"sync"
 	"sync/atomic"
 
 	"golang.org/x/sync/errgroup"
 
 	"dragonmp.example/internal/codec"
+	"dragonmp.example/internal/control"
 	"dragonmp.example/internal/session"
 	"dragonmp.example/internal/shm"
 	"dragonmp.example/internal/task"
@@ -83,19 +85,51 @@ func StartGroup[A, R any](ctx context.Context, size int, fn *worker.Func[A, R], 
 		return nil, wrap("StartGroup", errors.Join(err, session.Free(g.pulse)))
 	}
 	running, stop := follow(ctx)
-	ranks := make([]*rank[R], 0, size)
-	for i := range size {
-		r := &rank[R]{options: o, launch: o.placeProcess()}
-		r.launch.Rank = i
-		if err := r.start(running); err != nil {
-			stop(err)
-			g.supervise(running, stop, ranks, 0)
-			return nil, errors.Join(wrap("StartGroup", err), g.Free())
+	ranks := make([]*rank[R], size)
+	if err := startRanks(running, o, ranks); err != nil {
+		if ended := ctx.Err(); ended != nil && errors.Is(err, context.Canceled) {
+			err = ended
 		}
-		ranks = append(ranks, r)
+		stop(err)
+		g.supervise(running, stop, slices.DeleteFunc(ranks, func(r *rank[R]) bool { return r == nil }), 0)
+		return nil, errors.Join(wrap("StartGroup", err), g.Free())
 	}
 	go g.supervise(running, stop, ranks, o.restarts)
 	return g, nil
+}
+
+// startRanks fills in ranks, until one fails to start.
+func startRanks[R any](ctx context.Context, o *options, ranks []*rank[R]) error {
+	begin := func(i int, l session.Launch) (*session.Process, error) {
+		r := &rank[R]{options: o, launch: l}
+		r.launch.Rank = i
+		if err := r.start(ctx); err != nil {
+			return nil, err
+		}
+		ranks[i], r.launch.GPUs.Gathers = r, false
+		return r.process.own.Process, nil
+	}
+	if o.launch.GPUs.Count == 0 {
+		for i := range ranks {
+			if _, err := begin(i, o.placeProcess()); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
+	var berths []session.Berth
+	err := o.onGPUNodes(func(only int) (err error) {
+		berths, err = o.session.Berths(ctx, o.launch.GPUs, len(ranks), only)
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	return o.session.Gather(berths, func(i int, gpus control.GPUs) (*session.Process, error) {
+		l := o.launch
+		l.Node, l.GPUs = berths[i].Node, gpus
+		return begin(i, l)
+	})
 }
 
 // follow is [context.WithCancelCause], but when ctx ends, the cause is its error
@@ -139,6 +173,11 @@ type rank[R any] struct {
 func (r *rank[R]) start(ctx context.Context) (err error) {
 	if r.options.session.NodeLost(r.launch.Node) {
 		r.launch.Node = r.options.placeProcess().Node
+		// The GPUs that it would wait for might be those of the group's other processes.
+		r.launch.GPUs.NoWait, r.launch.GPUs.Block = true, 0
+		if err := r.options.placeGPUs(ctx, &r.launch); err != nil {
+			return err
+		}
 	}
 	r.process, err = start[R](ctx, r.options.session, r.launch)
 	return err

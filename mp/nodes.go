@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
-	"slices"
 	"strings"
 
 	"dragonmp.example/internal/session"
@@ -92,20 +91,28 @@ var processes session.Spread
 // placeProcess returns the launch of a process, on the node that it is to have.
 func (o *options) placeProcess() session.Launch {
 	l := o.launch
-	memory := slices.IndexFunc(l.Handles, func(h session.Handle) bool {
-		return h.Kind == session.KindSharedMemory && !o.session.NodeLost(int(h.Node))
-	})
+	memory, hasMemory := o.memoryNode()
 	switch {
 	case o.placed:
 		l.Node = o.node
-	case memory >= 0:
-		l.Node = int(l.Handles[memory].Node)
+	case hasMemory:
+		l.Node = memory
 	case l.Size > 0:
 		l.Node = o.ranks.Next(o.session)
 	default:
 		l.Node = processes.Next(o.session)
 	}
 	return l
+}
+
+// memoryNode returns the node of the first SharedMemory in a process's argument.
+func (o *options) memoryNode() (node int, found bool) {
+	for _, h := range o.launch.Handles {
+		if h.Kind == session.KindSharedMemory && !o.session.NodeLost(int(h.Node)) {
+			return int(h.Node), true
+		}
+	}
+	return 0, false
 }
 
 // NearKey places an object or a process on the node that holds one key of a

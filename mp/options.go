@@ -1,11 +1,14 @@
 package mp
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
 	"dragonmp.example/internal/config"
+	"dragonmp.example/internal/lease"
 	"dragonmp.example/internal/session"
 	"dragonmp.example/internal/shm"
 )
@@ -29,6 +32,7 @@ const (
 	forBarrier
 	forDict
 	forOther
+	forLease
 
 	forProcesses = forProcess | forGroup
 	forChannel   = forQueue | forPipe
@@ -49,6 +53,8 @@ type options struct {
 	shards   int
 	restarts int
 	ranks    session.Spread
+	shares   int
+	leases   lease.Backend
 }
 
 // configure attaches to the job, and applies opts over its settings.
@@ -62,18 +68,29 @@ func configure(ctx context.Context, what scope, opts []Option) (*options, error)
 	}
 	o := &options{session: s, node: int(s.Self.Node()), wait: s.Settings.UserWait, returns: s.Settings.UserReturn}
 	o.launch.Grace = session.DefaultGrace
+	if err := o.apply(what, opts); err != nil {
+		return nil, err
+	}
+	if o.shares > 0 && o.launch.GPUs.Count == 0 {
+		return nil, errors.New("the option Shares needs GPUs")
+	}
+	o.launch.GPUs.Shares = cmp.Or(o.shares, 1)
+	return o, nil
+}
+
+func (o *options) apply(what scope, opts []Option) error {
 	for _, opt := range opts {
 		if opt.apply == nil {
 			continue
 		}
 		if opt.scope&what == 0 {
-			return nil, fmt.Errorf("the option %s does not apply here", opt.name)
+			return fmt.Errorf("the option %s does not apply here", opt.name)
 		}
 		if err := opt.apply(o); err != nil {
-			return nil, fmt.Errorf("%s: %w", opt.name, err)
+			return fmt.Errorf("%s: %w", opt.name, err)
 		}
 	}
-	return o, nil
+	return nil
 }
 
 func (o *options) blueprint(kind uint8, of shm.Kind) session.Blueprint {

@@ -51,13 +51,13 @@ const partCommand = 1
 // process is terminated.
 //
 // Its options are [Name], [Env], [Dir], [Stdout], [Stderr], [GracePeriod],
-// [Detached], [Affinity] and those of placement.
+// [Detached], [Affinity], [GPUs], [Shares] and those of placement.
 func Start[A, R any](ctx context.Context, fn *worker.Func[A, R], arg A, opts ...Option) (*Process[R], error) {
 	o, err := configureFunc(ctx, forProcess, fn, arg, opts)
 	if err != nil {
 		return nil, wrap("Start", err)
 	}
-	p, err := start[R](ctx, o.session, o.placeProcess())
+	p, err := placeAndStart[R](ctx, o)
 	return p, wrap("Start "+o.launch.Function, err)
 }
 
@@ -93,8 +93,16 @@ func StartCommand(ctx context.Context, argv []string, opts ...Option) (*Process[
 		return nil, wrap("StartCommand", err)
 	}
 	o.launch.Command, o.launch.Name = argv, cmp.Or(o.launch.Name, argv[0])
-	p, err := start[struct{}](ctx, o.session, o.placeProcess())
+	p, err := placeAndStart[struct{}](ctx, o)
 	return p, wrap("StartCommand", err)
+}
+
+func placeAndStart[R any](ctx context.Context, o *options) (*Process[R], error) {
+	l := o.placeProcess()
+	if err := o.placeGPUs(ctx, &l); err != nil {
+		return nil, err
+	}
+	return start[R](ctx, o.session, l)
 }
 
 func start[R any](ctx context.Context, s *session.Session, l session.Launch) (*Process[R], error) {
@@ -133,7 +141,7 @@ func (p *Process[R]) handle() session.Handle { return p.h }
 
 // Wait waits for the process to end, and returns what its function returned, or
 // an [*ExitError] if it did not return. By then its output has been written, its
-// children have ended, and its locks and memory have been released. If the job's
+// children have ended, and its locks, memory and GPUs have been released. If the job's
 // stdout was full or closed, its starter gets the result with an error that says so.
 // If no one is reading the job's output, Wait waits until someone does, or for two
 // seconds if a signal ended the process.

@@ -69,6 +69,11 @@ func (c *crew) run() {
 	if c.pool.remoteWorkers > 0 {
 		chores.Go(c.confirmTickets)
 	}
+	if c.pool.berths != nil {
+		if err := c.gather(); err != nil {
+			c.fail(err) // the supervisors end the workers that it did start
+		}
+	}
 	var seats errgroup.Group
 	for _, s := range c.seats {
 		seats.Go(func() error {

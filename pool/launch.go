@@ -5,11 +5,20 @@ import (
 	"strconv"
 
 	"dragonmp.example/internal/codec"
+	"dragonmp.example/internal/control"
 	"dragonmp.example/internal/poolworker"
 	"dragonmp.example/internal/session"
 )
 
 func (s *seat) start() (*session.Process, error) {
+	if s.crew.pool.berths != nil {
+		return s.startWithGPUs()
+	}
+	// A start cut short would leave a dying process that no one waits for.
+	return s.launch(context.WithoutCancel(s.crew.ctx), control.GPUs{})
+}
+
+func (s *seat) launch(ctx context.Context, gpus control.GPUs) (*session.Process, error) {
 	c, p := s.crew, s.crew.pool
 	seat := poolworker.Seat{MaxTasks: p.maxTasks, Inbox: s.inbox, Ready: s.ready, Tasks: s.site.tasks}
 	if c.results != nil {
@@ -28,8 +37,7 @@ func (s *seat) start() (*session.Process, error) {
 	if err := poolworker.Func.Arg().Encode(&arg, seat); err != nil {
 		return nil, err
 	}
-	// A start cut short would leave a dying process that no one waits for.
-	return p.session.Start(context.WithoutCancel(c.ctx), session.Launch{
+	return p.session.Start(ctx, session.Launch{
 		Function:   poolworker.FunctionName,
 		Signature:  poolworker.Func.Def().Signature,
 		Executable: c.executable,
@@ -37,6 +45,7 @@ func (s *seat) start() (*session.Process, error) {
 		Handles:    handles,
 		Name:       "worker-" + strconv.Itoa(s.index),
 		Node:       s.site.node,
+		GPUs:       gpus,
 		Rank:       s.index,
 		Size:       p.workers,
 		Defaults:   threadLimits(max(1, p.session.Nodes[s.site.node].CPUs/s.site.seats)),

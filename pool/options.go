@@ -7,6 +7,7 @@ import (
 
 	"dragonmp.example/internal/codec"
 	"dragonmp.example/internal/config"
+	"dragonmp.example/internal/control"
 	"dragonmp.example/internal/poolworker"
 	"dragonmp.example/internal/session"
 	"dragonmp.example/internal/task"
@@ -34,6 +35,7 @@ type poolOptions struct {
 	maxTasks    int
 	initializer *hook
 	finalizer   *hook
+	gpus        control.GPUs
 }
 
 func positive(option string, n int) error {
@@ -45,7 +47,8 @@ func positive(option string, n int) error {
 
 // Workers sets the number of workers. The default is the number of CPUs that the
 // job may use over all of its nodes, by their slots or else by affinity and cgroup
-// quota. Workers are spread over the nodes in that proportion.
+// quota. Workers are spread over the nodes in that proportion. With [GPUs], both
+// follow those instead.
 //
 // Unless they are set, GOMAXPROCS, OMP_NUM_THREADS and the like give each worker
 // its share of its node's CPUs.

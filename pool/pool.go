@@ -9,8 +9,10 @@ import (
 	"os"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"dragonmp.example/internal/config"
+	"dragonmp.example/internal/control"
 	"dragonmp.example/internal/session"
 	"dragonmp.example/internal/shm"
 	"dragonmp.example/mp"
@@ -23,6 +25,8 @@ type Pool struct {
 	session       *session.Session
 	nodes         []int // of each worker, by rank
 	remoteWorkers int
+	berths        []session.Berth // by rank, if they have GPUs
+	gathered      atomic.Bool     // a crew has been given GPUs
 
 	ctx        context.Context // ends, with the reason, when the pool is terminated
 	halt       context.CancelCauseFunc
@@ -82,7 +86,7 @@ func newPool(ctx context.Context, opts []Option) (p *Pool, err error) {
 	if p.session, err = session.Get(); err != nil {
 		return nil, err
 	}
-	if err := p.place(); err != nil {
+	if err := p.place(ctx); err != nil {
 		return nil, err
 	}
 	p.ctx, p.halt = context.WithCancelCause(context.Background())
@@ -91,15 +95,23 @@ func newPool(ctx context.Context, opts []Option) (p *Pool, err error) {
 }
 
 // place spreads the workers over the job's nodes.
-func (p *Pool) place() error {
+func (p *Pool) place(ctx context.Context) error {
 	s := p.session
+	if p.gpus != (control.GPUs{}) {
+		if err := p.placeByGPUs(ctx); err != nil {
+			return err
+		}
+	}
 	p.workers = cmp.Or(p.workers, s.Slots())
 	if p.workers > shm.MaxProcesses*len(s.Nodes) {
 		return fmt.Errorf("Workers(%d): a node holds at most %d processes of one job", p.workers, shm.MaxProcesses)
 	}
 	var spread session.Spread
-	for range p.workers {
+	for rank := range p.workers {
 		node := spread.Next(s)
+		if p.berths != nil {
+			node = p.berths[rank].Node
+		}
 		if p.nodes = append(p.nodes, node); node != int(s.Self.Node()) {
 			p.remoteWorkers++
 		}

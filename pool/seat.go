@@ -27,6 +27,7 @@ type seat struct {
 	worker   shm.Owner // the last to become ready, or 0
 	failures failures
 	vacant   bool
+	gathered *session.Process // its first worker, if that was started for it
 }
 
 const (

@@ -73,9 +73,16 @@ func (s *seat) releaseCalls(sent uint64, err error) {
 		case l.id > sent:
 		case l.seat == s || l.seat == nil && !staffed:
 			l.abort(err)
-		case l.site == s.site && s.site.workers.Load() == 0 && l.batch != (session.Handle{}):
-			_ = l.report(c.ctx, poolworker.AppendReport(nil, 0)) // the next failed start tries again
+		default:
+			s.offerToOthers(l) // if that fails, the next failed start tries again
 		}
+	}
+}
+
+// offerToOthers wakes the call of a batch that is at this seat's site, if no worker is.
+func (s *seat) offerToOthers(l label) {
+	if l.site == s.site && s.site.workers.Load() == 0 && l.batch != (session.Handle{}) {
+		_ = l.report(s.crew.ctx, poolworker.AppendReport(nil, 0))
 	}
 }
 

@@ -27,6 +27,7 @@ import (
 	"strconv"
 
 	"dragonmp.example/internal/control"
+	"dragonmp.example/internal/device"
 	"dragonmp.example/internal/session"
 	"dragonmp.example/internal/task"
 
@@ -83,7 +84,7 @@ func External[A, R any](executable, name string) *Func[A, R] {
 type Info struct {
 	Node    int // 0 is the node of the job's first process
 	Host    string
-	Devices []string // leased to this process, such as "nvidia1"
+	Devices []string // leased to this process, or to the parent whose GPUs it shares, such as "nvidia1"
 
 	PID  int
 	Name string // empty in the job's first process
@@ -100,7 +101,7 @@ type Info struct {
 
 // Self describes the calling process.
 func Self() Info {
-	info := Info{PID: os.Getpid(), Size: 1}
+	info := Info{Devices: device.Leased(), PID: os.Getpid(), Size: 1}
 	if size, err := strconv.Atoi(os.Getenv(control.EnvSize)); err == nil {
 		info.Rank, _ = strconv.Atoi(os.Getenv(control.EnvRank))
 		info.Size = size

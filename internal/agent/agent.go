@@ -18,6 +18,7 @@ import (
 	"dragonmp.example/internal/control"
 	"dragonmp.example/internal/device"
 	"dragonmp.example/internal/host"
+	"dragonmp.example/internal/lease"
 	"dragonmp.example/internal/nursery"
 	"dragonmp.example/internal/remote"
 	"dragonmp.example/internal/shm"
@@ -40,6 +41,7 @@ type Options struct {
 	// Devices finds the node's GPUs, which can take seconds, so it is called only when
 	// one is wanted. If it is nil, they are found by their device files.
 	Devices func() ([]device.Device, error)
+	Leases  lease.Backend // by default, [lease.DefaultFolder]
 }
 
 // An Agent serves one node.
@@ -52,6 +54,8 @@ type Agent struct {
 	job      control.Welcome // the part that is the same for every process
 	remote   *remote.Client
 	programs Programs
+	devices  func() ([]device.Device, error)
+	leases   lease.Backend
 	stdout   io.Writer
 	stderr   io.Writer
 
@@ -60,13 +64,15 @@ type Agent struct {
 	segments segments
 	folder   spareFolder
 	oom      *oomLedger
-	watching sync.WaitGroup // a count of children not yet reported
+	watching sync.WaitGroup // a count of children not yet reported, and of members' leases
 
 	mu       sync.Mutex
 	members  map[*member]struct{}
 	children map[shm.ID]*child // by record
 	tokens   map[string]*child
 	families map[shm.Owner]map[*child]struct{} // those that end with each parent
+
+	waitNoticed time.Time // when a wait for GPUs was last mentioned
 }
 
 // New sets up a node. It accepts no process until [Agent.Serve].
@@ -97,6 +103,14 @@ func New(o Options) (*Agent, error) {
 		tokens:   map[string]*child{},
 		families: map[shm.Owner]map[*child]struct{}{},
 	}
+	if o.Devices == nil {
+		o.Devices = findDeviceFiles
+	}
+	if o.Leases == nil {
+		o.Leases = lease.DefaultFolder(o.Getenv(lease.EnvFolder))
+	}
+	a.devices, a.leases = sync.OnceValues(o.Devices), o.Leases
+	a.job.LeaseFolder, _ = o.Leases.(lease.Folder)
 	a.ctx, a.end = context.WithCancelCause(context.Background())
 	a.stdout, a.stderr = newSharedWriters(o.Stdout, o.Stderr)
 	if err := a.open(); err != nil {

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"dragonmp.example/internal/control"
+	"dragonmp.example/internal/lease"
 	"dragonmp.example/internal/nursery"
 	"dragonmp.example/internal/shm"
 )
@@ -25,6 +26,10 @@ type child struct {
 	token    string
 	lifeline *os.File
 
+	// These are for a child with GPUs.
+	stopWaiting func()
+	gpus        *lease.Hold
+
 	// These are guarded by Agent.mu.
 	lifelineEnd *os.File // until it attaches
 	self        *member  // the one that gave its token
@@ -32,12 +37,14 @@ type child struct {
 	graceTimer  *time.Timer
 	sent        syscall.Signal // the last by request; SIGKILL is never replaced
 	ended       bool
+	gate        *lease.Hold // see control.GPUs.Gathers
+	leaseLost   error
 }
 
 func (c *child) record() shm.ID { return c.request.Assignment.Record }
 
 // watch follows a child from its start to the report of its end. By then its
-// output is out, its children have ended, and its locks and memory are free.
+// output is out, its children have ended, and its locks, memory and GPUs are free.
 func (a *Agent) watch(c *child) {
 	defer a.watching.Done()
 	a.forwardOutput(c)
@@ -65,6 +72,7 @@ func (a *Agent) watch(c *child) {
 	for _, m := range c.members {
 		<-m.buried
 	}
+	a.releaseGPUs(c)
 	<-c.announced
 	c.output.drain(status.Signaled())
 	a.report(c, a.explain(c, status, diedAt, outOfMemory))
@@ -91,6 +99,10 @@ func (a *Agent) signal(request *control.Signal) {
 		if c == nil || c.ended {
 			continue
 		}
+		if c.process == nil {
+			c.stopWaiting()
+			continue
+		}
 		switch request.Action {
 		case control.Kill:
 			a.raise(c, syscall.SIGKILL)
@@ -100,12 +112,18 @@ func (a *Agent) signal(request *control.Signal) {
 			c.tell(control.LifelineNudge)
 		case control.Raise:
 			a.raise(c, request.Number)
+		case control.Gathered:
+			go a.release(c.gate)
 		}
 	}
 }
 
 // raise is called with a.mu held.
 func (a *Agent) raise(c *child, sig syscall.Signal) {
+	if c.process == nil {
+		c.stopWaiting()
+		return
+	}
 	if c.sent != syscall.SIGKILL && !c.ended {
 		c.sent = sig
 	}

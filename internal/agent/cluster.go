@@ -69,6 +69,12 @@ func (a *Agent) ServeRemote(from shm.Owner, encoded []byte) ([]byte, error) {
 		a.signal(request.Signal)
 	case request.Segment != nil:
 		return a.copySegment(request.Segment)
+	case request.Inventory:
+		answer, err := codec.Marshal(a.inventory())
+		if err != nil {
+			return nil, err
+		}
+		return answer.AppendTo(nil), nil
 	}
 	return nil, nil
 }

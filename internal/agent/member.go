@@ -30,6 +30,8 @@ type member struct {
 
 	tripwire *nursery.Tripwire // if no child's covers it
 
+	leases sync.WaitGroup // those that the agent keeps for it
+
 	dead     chan struct{}
 	markDead func()
 	buried   chan struct{}
@@ -156,10 +158,16 @@ func (a *Agent) attend(m *member) {
 func (a *Agent) serveRequests(m *member) {
 	for {
 		request, fds, err := control.Receive[control.Request](m.conn)
-		control.CloseAll(fds)
+		if request.Lease == nil && !request.Inventory {
+			control.CloseAll(fds)
+		}
 		switch {
 		case err != nil:
 			return
+		case request.Lease != nil:
+			a.leaseFor(m, *request.Lease, fds)
+		case request.Inventory:
+			go a.serveInventory(fds)
 		case request.Start != nil:
 			a.startAnywhere(m, request.Start)
 		case request.Signal != nil && request.Signal.Node == a.index:
@@ -189,6 +197,7 @@ func (a *Agent) bury(m *member) {
 	orphans := a.killFamily(m.owner)
 	defer awaitReports(orphans)
 	a.reap(m.owner, m.activity.Finished)
+	m.leases.Wait()
 }
 
 // killFamily kills the children that end with a dead parent, and returns them.

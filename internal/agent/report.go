@@ -33,6 +33,8 @@ func (a *Agent) explain(c *child, status syscall.WaitStatus, diedAt int64, outOf
 		exit.Task, exit.Overran = activity.Task, activity.Deadline != 0 && diedAt >= activity.Deadline
 	}
 	switch {
+	case c.leaseLost != nil && exit.Signal == syscall.SIGKILL:
+		exit.Reason = "its GPUs could have passed to another: " + c.leaseLost.Error()
 	case outOfMemory && !exit.Overran:
 		exit.Reason = "the kernel's out-of-memory killer ran; use less memory, or run fewer processes at once"
 	case exit.Signal == syscall.SIGKILL:

@@ -8,6 +8,7 @@ import (
 	"syscall"
 
 	"dragonmp.example/internal/control"
+	"dragonmp.example/internal/device"
 	"dragonmp.example/internal/host"
 	"dragonmp.example/internal/nursery"
 	"dragonmp.example/internal/shm"
@@ -40,8 +41,6 @@ func (a *Agent) start(parent shm.Owner, request *control.Start) {
 	}
 	if failure != nil {
 		go a.report(c, *failure)
-	} else {
-		go a.watch(c)
 	}
 }
 
@@ -53,25 +52,37 @@ func (a *Agent) adopt(c *child) error {
 	if int(c.parent.Node()) != a.index {
 		request.Env = host.Localize(request.Env)
 	}
+	if int(c.parent.Node()) != a.index || request.Detached {
+		request.Env = device.Unconfine(request.Env)
+	}
 	if !request.DirChosen {
 		request.Dir = a.Folder(request.Dir)
 	} else if err := checkFolder(request.Dir); err != nil {
 		return err
+	}
+	if request.GPUs.Count > 0 {
+		return a.startWithGPUs(c)
 	}
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if err := a.launch(c); err != nil {
 		return err
 	}
+	a.enrol(c)
+	go a.watch(c)
+	return nil
+}
+
+// enrol is called with a.mu held.
+func (a *Agent) enrol(c *child) {
 	a.children[c.record()] = c
-	if !request.Detached {
+	if !c.request.Detached {
 		if a.families[c.parent] == nil {
 			a.families[c.parent] = map[*child]struct{}{}
 		}
 		a.families[c.parent][c] = struct{}{}
 	}
 	a.watching.Add(1)
-	return nil
 }
 
 func (a *Agent) startFailure(err error) *control.Exit {
@@ -104,6 +115,10 @@ func (a *Agent) launch(c *child) (err error) {
 	}
 	defer c.output.closeChildEnds()
 	attr := &syscall.ProcAttr{Dir: request.Dir, Env: env, Files: c.output.childEnds(), Sys: &syscall.SysProcAttr{Setpgid: true}}
+	if c.gpus != nil && c.gpus.File != nil {
+		// If the agent is killed, the lease then lasts until the child is really gone.
+		attr.Files = append(attr.Files, c.gpus.File.Fd())
+	}
 	if c.lifeline != nil {
 		nursery.WakeWithoutParent(attr.Sys) // so that it lives to kill its whole group
 	} else {

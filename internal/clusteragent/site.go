@@ -7,6 +7,7 @@ import (
 	"dragonmp.example/internal/device"
 	"dragonmp.example/internal/gpu"
 	"dragonmp.example/internal/siteconfig"
+	"dragonmp.example/internal/sitelease"
 )
 
 // ServeFounder is the agent of a job of one node, whose launcher is on its host. It
@@ -23,6 +24,7 @@ func ServeFounder() error {
 // lacks. The grant is the launcher's, which yields to this process's own.
 func siteOptions(site siteconfig.Config, grant []string) agent.Options {
 	return agent.Options{
+		Leases: sitelease.Backend(site),
 		Devices: func() ([]device.Device, error) {
 			found := gpu.Search(site, append(os.Environ(), grant...))
 			return found.Devices, found.Err

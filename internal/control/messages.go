@@ -11,6 +11,7 @@ import (
 
 	"dragonmp.example/internal/codec"
 	"dragonmp.example/internal/config"
+	"dragonmp.example/internal/lease"
 	"dragonmp.example/internal/shm"
 )
 
@@ -46,6 +47,7 @@ type Welcome struct {
 	Gateway     shm.ID // a channel, if there are other nodes
 	HasLauncher bool   // which can be asked for a worker binary
 	Assignment  Assignment
+	LeaseFolder lease.Folder // empty if the agent is to be asked for leases
 }
 
 // Node describes one of the job's nodes.
@@ -95,6 +97,10 @@ type Request struct {
 	Signal  *Signal  `msgpack:",omitempty"`
 	Segment *Segment `msgpack:",omitempty"`
 	Census  bool     `msgpack:",omitempty"`
+
+	// From the agent's own node, each of these comes with a socket for its answers.
+	Inventory bool           `msgpack:",omitempty"`
+	Lease     *lease.Request `msgpack:",omitempty"`
 }
 
 // Segment asks for the memory of a SharedMemory, which the agent makes if it has
@@ -134,6 +140,7 @@ type Start struct {
 	Grace      time.Duration
 	Detached   bool
 	CPUs       []int
+	GPUs       GPUs
 	Barriers   []codec.Handle // that it is a party of from its start
 
 	// Output is a channel for the streams that the caller wants. Each message is
@@ -162,6 +169,8 @@ const (
 	Nudge
 	// Raise sends a signal.
 	Raise
+	// Gathered ends what [GPUs.Gathers] began.
+	Gathered
 )
 
 // SegmentPiece is the most that one [Segment] reads or writes.

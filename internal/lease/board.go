@@ -2,10 +2,9 @@ package lease
 
 import (
 	"cmp"
-	"crypto/sha256"
-	"encoding/binary"
 	"errors"
 	"fmt"
+	"hash/fnv"
 	"os"
 	"path/filepath"
 	"slices"
@@ -36,11 +35,16 @@ const (
 )
 
 func region(name string) int64 {
-	sum := sha256.Sum256([]byte(name))
-	return int64(binary.BigEndian.Uint64(sum[:]) >> (regionBits + 1) << regionBits)
+	h := fnv.New64a()
+	_, _ = h.Write([]byte(name))
+	// The multiplier, 2⁶⁴ over the golden ratio, carries the low bits up to those that are kept.
+	return int64(h.Sum64() * 0x9e3779b97f4a7c15 >> (regionBits + 1) << regionBits)
 }
 
 func openBoard(path string) (*board, error) {
+	if path == "" {
+		return nil, errors.New("the lease folder's name is empty")
+	}
 	path, err := filepath.Abs(path)
 	if err != nil {
 		return nil, err
@@ -150,7 +154,7 @@ func (b *board) leaveLine(names []string, place int64) {
 
 // Waiters counts the places that are taken in the line for a resource.
 func (f Folder) Waiters(name string) (int, error) {
-	b, err := openBoard(cmp.Or(string(f), defaultFolder))
+	b, err := openBoard(string(f))
 	if err != nil {
 		return 0, err
 	}

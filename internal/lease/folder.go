@@ -7,14 +7,28 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"os"
+	"path/filepath"
 	"sync"
 	"time"
 )
 
-// A Folder keeps leases as locks on the folder of that name, or on the system's default
-// if the name is empty. No file is made, so any user who can read the folder takes part,
-// and there is nothing to leave behind, to clean away or to put a symlink in place of.
+// A Folder keeps leases as locks on the folder of that name. No file is made, so any user
+// who can read the folder takes part, and there is nothing to leave behind, to clean away
+// or to put a symlink in place of.
 type Folder string
+
+// EnvFolder names a folder to use in place of the system's.
+const EnvFolder = "DRAGONMP_LEASE_DIR"
+
+// DefaultFolder is the back end where no other is chosen. The job's value of
+// [EnvFolder], if it has one, comes before this process's.
+func DefaultFolder(jobs string) Folder {
+	path := cmp.Or(jobs, os.Getenv(EnvFolder), systemFolder)
+	if full, err := filepath.Abs(path); err == nil {
+		path = full // an agent leaves its working folder
+	}
+	return Folder(path)
+}
 
 const (
 	// To sleep until a lock is gone takes a descriptor that is open for writing.
@@ -29,7 +43,7 @@ func (f Folder) Acquire(ctx context.Context, r Request) (*Hold, error) {
 	if err := r.Check(); err != nil {
 		return nil, err
 	}
-	b, err := openBoard(cmp.Or(string(f), defaultFolder))
+	b, err := openBoard(string(f))
 	if err != nil {
 		return nil, err
 	}
@@ -79,9 +93,7 @@ func (b *board) await(ctx context.Context, r Request) ([]string, error) {
 	}
 }
 
-// claim takes the resources if it can. It marks them first and looks again afterwards,
-// so of any claims that cannot all stand, the last sees the others and withdraws. That
-// needs no guard, which a stopped process could be holding.
+// claim takes the resources if it can.
 func (b *board) claim(r Request, place int64) []string {
 	uses, seats := map[string]Use{}, map[string]int64{}
 	for _, name := range r.Names {
@@ -91,20 +103,29 @@ func (b *board) claim(r Request, place int64) []string {
 			uses[name], seats[name] = b.holders(name, r.Shares)
 		}
 	}
-	names := r.Choose(uses)
+	if names := r.Choose(uses); b.sit(names, seats, r.Shares) {
+		return names
+	}
+	return nil
+}
+
+// sit marks the seats first and looks again afterwards, so of any claims that cannot all
+// stand, the last sees the others and withdraws. That needs no guard, which a stopped
+// process could be holding.
+func (b *board) sit(names []string, seats map[string]int64, shares int) bool {
 	for _, name := range names {
 		b.mark(seats[name])
 	}
 	for _, name := range names {
 		// Two marks on one seat would count as one holder.
-		if use, _ := b.holders(name, r.Shares); !use.admits(r.Shares) || len(b.marks(seats[name], seats[name]+1)) > 0 {
+		if use, _ := b.holders(name, shares); !use.admits(shares) || len(b.marks(seats[name], seats[name]+1)) > 0 {
 			for _, name := range names {
 				b.unmark(seats[name])
 			}
-			return nil
+			return false
 		}
 	}
-	return names
+	return true
 }
 
 // inPlace fails if newcomers would find another folder, with none of this one's locks.

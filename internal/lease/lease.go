@@ -28,6 +28,9 @@ const (
 	MaxShares    = 256
 )
 
+// QuietWait is how long a process can be kept from starting before its user is told why.
+const QuietWait = 10 * time.Second
+
 var (
 	// ErrBusy answers a request that may not wait.
 	ErrBusy = errors.New("too few are free")

@@ -1,6 +1,6 @@
 package lease
 
-const defaultFolder = "/tmp"
+const systemFolder = "/tmp"
 
 // F_OFD_SETLK and F_OFD_GETLK, which package unix lacks on this system.
 const setLock, getLock = 90, 92

@@ -2,9 +2,9 @@ package lease
 
 import "golang.org/x/sys/unix"
 
-// defaultFolder is readable by all and never cleaned, and it stays the same where
+// systemFolder is readable by all and never cleaned, and it stays the same where
 // Slurm or systemd gives each job a /tmp and a /dev/shm of its own.
-const defaultFolder = "/dev"
+const systemFolder = "/dev"
 
 // These locks belong to an open file and not to a process, so that goroutines exclude
 // each other and a child can inherit one.

@@ -32,6 +32,8 @@ type Session struct {
 	asking sync.Mutex     // held while an answer is awaited on conn
 	remote *remote.Client // if the job has other nodes
 	agent  *agent.Process // if this process founded the job
+
+	inventories sync.Map // of control.Inventory, by node
 }
 
 var (
@@ -182,11 +184,11 @@ func (s *Session) EndJob() {
 }
 
 // request sends a request to the agent.
-func (s *Session) request(r control.Request) error {
+func (s *Session) request(r control.Request, files ...*os.File) error {
 	if err := s.Node.Err(); err != nil {
 		return err
 	}
-	if err := control.Send(s.conn, r); err != nil {
+	if err := control.Send(s.conn, r, files...); err != nil {
 		return s.explainSilence(err)
 	}
 	return nil

@@ -36,6 +36,8 @@ type Launch struct {
 	Rank, Size int
 	Detached   bool
 	CPUs       []int
+	GPUs       control.GPUs
+	Elsewhere  []int // other nodes that will do, if they have GPUs free
 	Dir        string
 	Env        []string // added to this process's
 	Defaults   []string // added where not set, and not passed on to its children
@@ -44,7 +46,14 @@ type Launch struct {
 }
 
 // Start starts a process. The context bounds only the start.
-func (s *Session) Start(ctx context.Context, l Launch) (_ *Process, err error) {
+func (s *Session) Start(ctx context.Context, l Launch) (*Process, error) {
+	if l.GPUs.Count > 0 {
+		return s.startWithGPUs(ctx, l)
+	}
+	return s.start(ctx, l)
+}
+
+func (s *Session) start(ctx context.Context, l Launch) (_ *Process, err error) {
 	request, err := s.describe(l)
 	if err != nil {
 		return nil, err
@@ -84,7 +93,10 @@ func (s *Session) Start(ctx context.Context, l Launch) (_ *Process, err error) {
 		err = s.request(control.Request{Start: request})
 	}
 	if err == nil {
-		err = p.awaitStart(ctx)
+		if err = p.awaitStart(ctx); err != nil && l.GPUs.Count > 0 {
+			// It has been killed. After this it is out of the line, and has no GPU.
+			_, _ = AwaitExit(context.WithoutCancel(ctx), p.record)
+		}
 	}
 	if err != nil {
 		return nil, err
@@ -138,6 +150,7 @@ func (s *Session) describe(l Launch) (r *control.Start, err error) {
 		Grace:     l.Grace,
 		Detached:  l.Detached,
 		CPUs:      l.CPUs,
+		GPUs:      l.GPUs,
 		Barriers:  slices.DeleteFunc(slices.Clone(l.Handles), func(h Handle) bool { return h.Kind != KindBarrier }),
 		Stdout:    l.Output.Stdout != nil,
 		Stderr:    l.Output.Stderr != nil,

@@ -25,7 +25,9 @@ __attribute__((constructor)) static void load(void) {
 	}
 }
 
-static int bus(int index) { return 0x1b - index; }
+// The variable may hold one index.
+static const char *visible(void) { return getenv("CUDA_VISIBLE_DEVICES"); }
+static int bus(int index) { return 0x1b - (visible() ? atoi(visible()) : index); }
 
 #if defined CUDA || defined HIP
 #ifdef CUDA
@@ -39,7 +41,7 @@ int API(GetDeviceCount)(int *count) {
 	if (faulty("late")) *(volatile int *)0 = 0;
 	if (faulty("error")) return 35;
 	if (faulty("none")) return 100;
-	*count = 2;
+	*count = visible() ? 1 : 2;
 	return 0;
 }
 

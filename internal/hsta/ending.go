@@ -71,27 +71,32 @@ func (s *Stream) noteProgress() {
 
 func (s *Stream) hasAll() bool { return s.theirs != nil && *s.theirs == s.received }
 
-// watch reads the lifeline.
+// watch reads the lifeline to its end.
 func (s *Stream) watch() {
-	mu := &s.network.mu
+	note := func(change func()) {
+		s.network.mu.Lock()
+		defer s.network.mu.Unlock()
+		change()
+		s.end()
+	}
 	theirs := new(tally)
 	err := binary.Read(s.lifeline, binary.LittleEndian, theirs)
-	if err == nil {
-		mu.Lock()
-		s.theirs = theirs
-		s.end()
-		mu.Unlock()
-		_, err = io.ReadFull(s.lifeline, make([]byte, 1))
-	}
-	mu.Lock()
-	defer mu.Unlock()
-	if s.settled, s.hungUp = err == nil, err != nil; s.theirs == nil {
+	if err != nil {
 		if errors.Is(err, io.EOF) {
 			err = io.ErrUnexpectedEOF // messages may be missing
 		}
-		s.breakOff(fmt.Errorf("the stream's lifeline ended: %w", err))
+		note(func() {
+			s.hungUp, s.broken = true, cmp.Or(s.broken, fmt.Errorf("the stream's lifeline ended: %w", err))
+		})
+		return
 	}
-	s.noteProgress()
+	note(func() { s.theirs = theirs })
+	var b [1]byte
+	if _, err := io.ReadFull(s.lifeline, b[:]); err == nil {
+		note(func() { s.settled = true })
+		_, _ = s.lifeline.Read(b[:])
+	}
+	note(func() { s.hungUp = true })
 }
 
 func (s *Stream) windUp() {
@@ -145,7 +150,8 @@ func (s *Stream) part() bool {
 	}
 	s.tell(byte(0))
 	// After a failed send, the peer will never have it all.
-	return await(func() bool { return (s.settled || s.broken != nil) && s.busy == 0 })
+	await(func() bool { return s.settled || s.broken != nil })
+	return s.settled && s.within(time.Until(deadline), func() bool { return s.busy == 0 })
 }
 
 // tell writes so little that the lifeline takes it at once. A failure shows in watch.

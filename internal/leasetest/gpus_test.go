@@ -279,3 +279,32 @@ func TestUnrelatedJobsTakeTurns(t *testing.T) {
 	assert.Equal(t, "nvidia0", name)
 	assert.True(t, testenv.Gone(pid))
 }
+
+var outlive = worker.Register("outlive", func(ctx context.Context, restarted *mp.Event) (view, error) {
+	switch self := worker.Self(); {
+	case self.Node == 1:
+		if err := syscall.Kill(os.Getppid(), syscall.SIGKILL); err != nil { // its own node's agent
+			return view{}, err
+		}
+		<-ctx.Done()
+	case self.Rank == 1:
+		if err := restarted.Set(); err != nil {
+			return view{}, err
+		}
+	}
+	return ownView(), restarted.Wait(ctx)
+})
+
+func TestARankOfALostNodeGetsAGPUElsewhere(t *testing.T) {
+	withGPUs(t, 2, 3, func(ctx context.Context, _ place) {
+		restarted, err := mp.NewEvent(ctx)
+		require.NoError(t, err)
+		g, err := mp.StartGroup(ctx, 2, outlive, restarted, mp.GPUs(1), mp.Restarts(1))
+		require.NoError(t, err)
+		views, err := g.Wait(ctx)
+		require.NoError(t, err)
+		assert.Zero(t, views[1].Node)
+		assert.Len(t, views[1].Devices, 1)
+		assert.NotEqual(t, views[0].Devices, views[1].Devices)
+	})
+}

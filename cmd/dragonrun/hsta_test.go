@@ -110,6 +110,6 @@ func TestHSTAFindsALibraryByItself(t *testing.T) {
 		}
 		output, code := run(t, cmd)
 		assert.Zero(t, code, output)
-		assert.Equal(t, provider == "", output == "0\n", output)
+		assert.Equal(t, provider == "", sortedLines(output)[0] == "0", output)
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"runtime"
 	"slices"
 	"strconv"
@@ -71,7 +72,11 @@ func (s *site) awaitNoFiles() {
 	})
 }
 
+// progressLine is what a launch says if the machine is busy enough to make it slow.
+var progressLine = regexp.MustCompile(`(?m)^dragonrun: \d+ of \d+ nodes are ready; .*\n`)
+
 func sortedLines(text string) []string {
+	text = progressLine.ReplaceAllString(text, "")
 	return slices.Sorted(slices.Values(strings.Split(strings.TrimSuffix(text, "\n"), "\n")))
 }
 

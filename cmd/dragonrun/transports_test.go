@@ -34,7 +34,7 @@ func TestHSTAWithNoUsableLibraryListsWhatWasTried(t *testing.T) {
 		cmd := s.command(strings.Fields(flags), "echo", "started")
 		cmd.Env = append(cmd.Env, "DRAGON_OVERLAY_TRANSPORT=hsta")
 		output, _ := run(t, cmd)
-		assert.Equal(t, "started\n", output, flags)
+		assert.Equal(t, []string{"started"}, sortedLines(output), flags)
 	}
 }
 

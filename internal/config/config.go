@@ -34,6 +34,8 @@ type Settings struct {
 	NetCacheTimeout time.Duration // 0 turns the cache off
 	NetCacheSalt    string        // empty asks for a random one for each job
 	NodeTimeout     time.Duration
+
+	LeaseDir string // empty for the system's
 }
 
 // Load reads every setting through getenv, which is usually [os.Getenv]. The

@@ -59,6 +59,8 @@ func table(s *Settings) []variable {
 			"Jobs with the same salt share that cache. Without one, each job has its own and removes it."},
 		{"DRAGONMP_NODE_TIMEOUT", "30", secondsValue{&s.NodeTimeout, 100 * time.Millisecond},
 			"How long a node may be silent or out of reach without being lost."},
+		{"DRAGONMP_LEASE_DIR", "", textValue{&s.LeaseDir},
+			"The folder whose locks are the host's leases, unless `dragonrun config` chooses a place for them."},
 	}
 }
 

@@ -45,8 +45,12 @@ func (c *Codec[T]) Encode(b *Buffer, v T) error {
 func (c *Codec[T]) Decode(data []byte) (T, error) { return c.decode(data, nil) }
 
 // DecodeOver is Decode, but if T is a slice of bytes or numbers, the result takes
-// the memory of old if that has the capacity.
-func (c *Codec[T]) DecodeOver(data []byte, old *T) (T, error) {
+// the memory of old if that has the capacity. A [Plain] always takes it.
+func (c *Codec[T]) DecodeOver(data []byte, old *T) (v T, err error) {
+	if c.plan.op == opPlain {
+		at[Plain](addressOf(&v)).Data, err = at[Plain](addressOf(old)).receive(data)
+		return v, err
+	}
 	var spare []byte
 	if c.plan.op == opBytes || c.plan.op == opNumbers {
 		s := at[sliceHeader](addressOf(old))

@@ -106,8 +106,15 @@ func (c compiler) compile(t reflect.Type) (*plan, error) {
 // specialOp returns the op of a type that is not encoded by its kind, or zero.
 func specialOp(t reflect.Type) (op, *marshaler) {
 	timeType := reflect.TypeFor[time.Time]()
-	if t == timeType {
+	switch t {
+	case timeType:
 		return opTime, nil
+	case reflect.TypeFor[Raw]():
+		return opRaw, nil
+	case reflect.TypeFor[RawKey]():
+		return opRawKey, nil
+	case reflect.TypeFor[Plain]():
+		return opPlain, nil
 	}
 	if isHandle(t) {
 		return opHandle, nil

@@ -31,6 +31,8 @@ func (d *decoder) decode(pl *plan, p pointer, depth int) (err error) {
 		return err
 	case opMarshaler:
 		return d.decodeMarshaler(pl, p, depth)
+	case opRaw, opRawKey, opPlain:
+		return d.decodeRaw(pl, p, depth)
 	}
 
 	fam, n := d.head()

@@ -78,6 +78,12 @@ func (b *Buffer) encode(pl *plan, p pointer, depth int) error {
 		return b.encodeHandle(pl, *at[Handle](p), "")
 	case opMarshaler:
 		return b.encodeMarshaler(pl, pl.valueAt(p).Addr().Interface(), depth)
+	case opRaw:
+		return b.encodeRaw(*at[Raw](p))
+	case opRawKey:
+		return b.encodeRaw(stringBytes(*at[string](p)))
+	case opPlain:
+		return b.encodePlain(*at[Plain](p))
 	}
 	return nil
 }

@@ -114,16 +114,26 @@ func sizeOfHandleIn(body []byte) int {
 	return handleSize(body[16])
 }
 
-func (d *decoder) decodeHandle(h *Handle, body []byte) error {
+func checkHandleSize(body []byte) error {
 	if size := sizeOfHandleIn(body); len(body) < size {
 		return fmt.Errorf("a handle has %d bytes, not %d", size, len(body))
 	}
+	return nil
+}
+
+func handleIn(body []byte) Handle {
 	le := binary.LittleEndian
-	*h = Handle{
+	return Handle{
 		Job: le.Uint32(body), Node: le.Uint32(body[4:]), ID: le.Uint32(body[8:]), Gen: le.Uint32(body[12:]),
 		Kind: body[16], Part: body[17],
 	}
-	if d.trial {
+}
+
+func (d *decoder) decodeHandle(h *Handle, body []byte) error {
+	if err := checkHandleSize(body); err != nil {
+		return err
+	}
+	if *h = handleIn(body); d.trial {
 		return nil
 	}
 	if hook := handleHooks[h.Kind]; hook != nil {
@@ -133,7 +143,7 @@ func (d *decoder) decodeHandle(h *Handle, body []byte) error {
 	}
 	if hook := arrivalHooks[h.Kind]; hook != nil {
 		arrived := *h
-		arrived.Ticket = le.Uint32(body[handleBytes:])
+		arrived.Ticket = binary.LittleEndian.Uint32(body[handleBytes:])
 		hook(arrived)
 	}
 	return nil

@@ -166,30 +166,54 @@ func (d *decoder) decodeNumbers(elem *plan, s *sliceHeader, body []byte) error {
 	}
 	width := numberBytes[o]
 	n := len(data) / width
-	// Other languages have no int or uint, and send int64 or uint64.
-	if o == elem.op || o == opInt64 && elem.op == opInt || o == opUint64 && elem.op == opUint {
+	if o.liesAs(elem.op) {
 		mem := d.cloneOver(data)
 		*s = sliceOver(mem, n)
 		s.cap = cap(mem) / width
 		return nil
 	}
 
-	isComplex := o == opComplex64 || o == opComplex128
-	if isComplex != (elem.op == opComplex64 || elem.op == opComplex128) {
-		return fmt.Errorf("got a numeric slice of element type %d, want []%v", o, elem.typ)
+	if err := checkElement(o, elem); err != nil {
+		return err
 	}
 	*s = sliceOver(make([]byte, n*int(elem.size)), n)
 	for i := range n {
-		src, dst := data[i*width:][:width], advance(s.data, uintptr(i)*elem.size)
-		if isComplex {
-			err = storeComplex(elem, dst, src)
-		} else {
-			fam, v := loadNumber(o, addressOf(&src[0]))
-			err = storeNumber(elem, dst, fam, v)
-		}
-		if err != nil {
+		if err := storeElement(elem, advance(s.data, uintptr(i)*elem.size), o, data, i); err != nil {
 			return withinIndex(i, err)
 		}
 	}
 	return nil
+}
+
+// liesAs reports whether two types of number are the same in memory. Other languages
+// have int64 and uint64 for Go's int and uint.
+func (o op) liesAs(other op) bool { return o.sized() == other.sized() }
+
+func (o op) sized() op {
+	switch o {
+	case opInt:
+		return opInt64
+	case opUint:
+		return opUint64
+	}
+	return o
+}
+
+func (o op) isComplex() bool { return o == opComplex64 || o == opComplex128 }
+
+func checkElement(o op, elem *plan) error {
+	if o.isComplex() != elem.op.isComplex() {
+		return fmt.Errorf("got a numeric slice of element type %d, want []%v", o, elem.typ)
+	}
+	return nil
+}
+
+// storeElement converts number i of data, whose numbers are of type o.
+func storeElement(elem *plan, dst pointer, o op, data []byte, i int) error {
+	src := data[i*numberBytes[o]:][:numberBytes[o]]
+	if o.isComplex() {
+		return storeComplex(elem, dst, src)
+	}
+	fam, v := loadNumber(o, addressOf(&src[0]))
+	return storeNumber(elem, dst, fam, v)
 }

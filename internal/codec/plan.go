@@ -39,6 +39,9 @@ const (
 	opTime
 	opHandle
 	opMarshaler
+	opRaw
+	opRawKey
+	opPlain
 )
 
 func (o op) isNumber() bool  { return o >= opInt8 && o <= opUint }

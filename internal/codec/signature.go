@@ -58,6 +58,8 @@ func (pl *plan) template() (text []string, parts []*plan) {
 		return append(text, "]"), pl.params
 	case opAny:
 		return []string{"any"}, nil
+	case opRaw, opRawKey, opPlain:
+		return []string{"msgpack"}, nil
 	case opTime:
 		return []string{"time"}, nil
 	case opMarshaler:

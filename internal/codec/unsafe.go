@@ -23,6 +23,9 @@ func bytesAt(p pointer, n int) []byte { return unsafe.Slice((*byte)(p), n) }
 // stringBytes returns the bytes of s, which must not be written.
 func stringBytes(s string) []byte { return unsafe.Slice(unsafe.StringData(s), len(s)) }
 
+// stringOver returns b as a string, for as long as b does not change.
+func stringOver(b []byte) string { return unsafe.String(unsafe.SliceData(b), len(b)) }
+
 // sliceHeader is the layout of every slice.
 type sliceHeader struct {
 	data     pointer

@@ -53,7 +53,7 @@ func writeAt(n *Node, c *Call, o object) error {
 	} else {
 		n.gather(at, c.Data)
 	}
-	if c.C != 0 {
+	if c.C == 1 {
 		j.set(o.at(lockHolder), 0)
 		c.announce(o.changed())
 	}

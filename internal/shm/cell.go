@@ -111,8 +111,10 @@ func endUpdate(n *Node, c *Call, o object) error {
 		return ErrNotHeld
 	}
 	n.setValue(c, o)
-	c.journal.set(o.at(lockHolder), 0)
-	c.announce(o.changed())
+	if c.A != 1 {
+		c.journal.set(o.at(lockHolder), 0)
+		c.announce(o.changed())
+	}
 	return nil
 }
 

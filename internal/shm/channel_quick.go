@@ -1,5 +1,7 @@
 package shm
 
+import "dragonmp.example/internal/codec"
+
 // These are OpPut and OpGet for a small message on a plain channel when nothing is
 // in the way, without the cost of a Call. They change shared memory through the
 // same functions. In any other case, damage included, they do nothing and report
@@ -46,8 +48,8 @@ func (n *Node) PutQuickly(id ID, data [][]byte) (sent bool) {
 	return sent
 }
 
-// GetQuickly appends the oldest message to buffer, and reports whether it did.
-func (n *Node) GetQuickly(id ID, buffer []byte) (_ []byte, taken bool) {
+// GetQuickly appends the oldest message to buffer if it fits want, and reports whether it did.
+func (n *Node) GetQuickly(id ID, buffer []byte, want codec.Want) (_ []byte, taken bool) {
 	RaceRelease(id)
 	o, ok := n.enterQuickly(id, objectLatch)
 	if !ok {
@@ -55,7 +57,8 @@ func (n *Node) GetQuickly(id ID, buffer []byte) (_ []byte, taken bool) {
 	}
 	if head := n.get(o.at(channelHead)); n.inPools(head) {
 		s := stamp(n.load(head))
-		if taken = s.kind() == recordInline && s.is(n.get(o.at(channelTaken))+1) && s.value() <= inlineLimit; taken {
+		if taken = s.kind() == recordInline && s.is(n.get(o.at(channelTaken))+1) && s.value() <= inlineLimit &&
+			(want == 0 || want.Check(n.bytes(head+8, s.value())) == nil); taken {
 			buffer = append(buffer, n.bytes(head+8, s.value())...)
 			n.passInline(o, head, s)
 		}

@@ -1,6 +1,10 @@
 package shm
 
-import "encoding/binary"
+import (
+	"encoding/binary"
+
+	"dragonmp.example/internal/codec"
+)
 
 // manyBytesLimit bounds what OpGetMany copies while it holds the latch.
 const manyBytesLimit = 64 << 10
@@ -83,6 +87,9 @@ func get(n *Node, c *Call, o object) error {
 		return err
 	}
 	head := n.get(o.at(channelHead))
+	if c.C != 0 && n.declines(c, o, head, s) {
+		return nil
+	}
 	if s.hasBlock() {
 		return n.takeBlock(c, o, s)
 	}
@@ -93,6 +100,31 @@ func get(n *Node, c *Call, o object) error {
 	n.passInline(o, head, s)
 	c.announce(o.drained())
 	return nil
+}
+
+// declines judges the oldest message where it lies. To take it and put it back would
+// change the order, and lose it if the receiver died in between.
+func (n *Node) declines(c *Call, o object, head uint64, s stamp) bool {
+	var message []byte
+	if s.hasBlock() {
+		message = n.contents(n.blockOf(o, n.blockIn(head, s)))
+	} else {
+		message = n.bytes(head+8, s.value())
+	}
+	misfit := codec.Want(c.C).Check(message)
+	if misfit != nil {
+		c.N = uint64(misfit.Needed) + 1
+		c.copyOut([]byte(misfit.Reason))
+	}
+	return misfit != nil
+}
+
+// Misfit returns why an [OpGet] that succeeded left its message, or nil if it took it.
+func (c *Call) Misfit() error {
+	if c.N == 0 {
+		return nil
+	}
+	return &codec.Misfit{Needed: int(c.N - 1), Reason: string(c.Out)}
 }
 
 // passInline moves the head past one small message, with no journal.

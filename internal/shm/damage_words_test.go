@@ -142,7 +142,7 @@ func (g *target) outcome(c Call) result {
 
 func (g *target) receive(quickly bool) (string, error) {
 	if quickly {
-		if message, taken := g.live.GetQuickly(g.id, nil); taken {
+		if message, taken := g.live.GetQuickly(g.id, nil, 0); taken {
 			return label(message), nil
 		}
 	}

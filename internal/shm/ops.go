@@ -31,6 +31,7 @@ const (
 	OpLength
 	// OpGet takes the oldest message into Out. M is its parcel, if it has one,
 	// which is now the caller's to free. So it is for OpGetMany and OpWithdraw.
+	// A message that does not fit the codec.Want in C stays: see [Call.Misfit].
 	OpGet
 	// OpGetMany takes from 1 to A messages into Out and Ends.
 	OpGetMany
@@ -101,7 +102,7 @@ const (
 	// OpBeginUpdate locks a cell against other writers, and copies its value
 	// into Out.
 	OpBeginUpdate
-	// OpEndUpdate replaces the value with Data, and unlocks the cell.
+	// OpEndUpdate replaces the value with Data, and unlocks the cell unless A is 1.
 	OpEndUpdate
 	// OpNote sets a cell's two notes to A, which is not 0, and B.
 	OpNote
@@ -148,7 +149,7 @@ const (
 	// locks the array against other writers.
 	OpReadAt
 	// OpWriteAt writes Data, which has one part, at byte A. If C is 1, it ends the
-	// caller's lock.
+	// caller's lock, and if C is 2, it keeps that.
 	OpWriteAt
 
 	// OpFind looks in a shard for Key, whose Hash is A, with the Key flags in B. If

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"reflect"
 
 	"dragonmp.example/internal/codec"
 	"dragonmp.example/internal/session"
@@ -29,19 +30,36 @@ func NewArray[T Number](ctx context.Context, length int, opts ...Option) (*Array
 	if err != nil {
 		return nil, wrap("NewArray", err)
 	}
+	h.Part = uint8(elementOf[T]())
 	return &Array[T]{h: h}, nil
+}
+
+// elementOf is what an Array's handle has in its Part, for other languages.
+func elementOf[T Number]() codec.Form { return codec.ElementForm(reflect.TypeFor[T]().Kind()) }
+
+func (a *Array[T]) checkElement() error {
+	if got := codec.Form(a.h.Part); got != 0 && got != elementOf[T]() {
+		return fmt.Errorf("the array's elements are %v, not %v", got, elementOf[T]())
+	}
+	return nil
 }
 
 func (a *Array[T]) handle() session.Handle { return a.h }
 
 // Len returns the number of elements.
 func (a *Array[T]) Len() (int, error) {
+	if err := a.checkElement(); err != nil {
+		return 0, wrap("Array.Len", err)
+	}
 	bytes, err := ask("Array.Len", a.h, shm.OpDescribe)
 	return bytes / sizeOf[T](), err
 }
 
 // transfer reads or writes values at an index, as part of an update if updating.
 func (a *Array[T]) transfer(ctx context.Context, op shm.Op, index int, values []T, updating bool) error {
+	if err := a.checkElement(); err != nil {
+		return err
+	}
 	o := session.Begin(a.h, op)
 	defer o.End()
 	data := bytesOf(values)

@@ -92,19 +92,29 @@ func (p *payload[T]) tryPut(channel session.Handle, v T) error {
 
 var idleBuffers = sync.Pool{New: func() any { return new([shm.SmallMessage]byte) }}
 
-// get takes a message. If old is not nil, the result may take its memory.
+// get takes a message. If old is not nil, the result may take its memory. If it is
+// another language's, a message that does not fit there stays.
 func (p *payload[T]) get(ctx context.Context, channel *session.Handle, noWait bool, old *T) (v T, err error) {
+	var want codec.Want
+	if old != nil {
+		if room, foreign := any(old).(*codec.Plain); foreign {
+			want, noWait = room.Want(), room.NoWait
+		}
+	}
 	if node, id := session.NodeOf(channel); node != nil && ctx.Err() == nil {
 		buffer := idleBuffers.Get().(*[shm.SmallMessage]byte)
 		defer idleBuffers.Put(buffer)
-		if message, taken := node.GetQuickly(id, buffer[:0]); taken {
+		if message, taken := node.GetQuickly(id, buffer[:0], want); taken {
 			return p.decodeOver(message, old)
 		}
 	}
 	o := session.Begin(*channel, shm.OpGet)
 	defer o.End()
-	o.NoWait = noWait
+	o.NoWait, o.C = noWait, uint64(want)
 	if err := o.Do(ctx); err != nil {
+		return v, err
+	}
+	if err := o.Misfit(); err != nil {
 		return v, err
 	}
 	if old == nil && len(o.Out) >= largeMessage {
@@ -178,7 +188,7 @@ func ask(call string, h session.Handle, op shm.Op) (int, error) {
 
 // wrapTry is wrap for a call that gives notReady where it would have waited.
 func wrapTry(call string, err, notReady error) error {
-	if errors.Is(err, shm.ErrWouldBlock) {
+	if err != nil && errors.Is(err, shm.ErrWouldBlock) {
 		return notReady
 	}
 	return wrap(call, err)

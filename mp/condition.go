@@ -22,9 +22,6 @@ type Condition struct {
 	lock atomic.Pointer[Lock]
 }
 
-// A Condition's handle says in its Part whether the lock is its own, to free.
-const partOwnLock = 1
-
 // WithLock makes a condition use a lock that exists, so that several can share
 // one. The condition is placed on the lock's node.
 func WithLock(l *Lock) Option {
@@ -55,7 +52,7 @@ func NewCondition(ctx context.Context, opts ...Option) (*Condition, error) {
 	c := new(Condition)
 	c.h, err = o.session.Create(ctx, b)
 	if o.lock == nil {
-		if c.h.Part = partOwnLock; err != nil {
+		if c.h.Part = session.PartOwnLock; err != nil {
 			_ = lock.Free()
 		}
 	}
@@ -173,7 +170,7 @@ func (c *Condition) NotifyAll() error { return c.Notify(math.MaxInt) }
 // it again does nothing.
 func (c *Condition) Free() error {
 	var err error
-	if c.h.Part == partOwnLock {
+	if c.h.Part == session.PartOwnLock {
 		err = ignoreGone(c.withLock("Condition.Free", (*Lock).Free))
 	}
 	return errors.Join(err, wrap("Condition.Free", session.Free(c.h)))

@@ -123,6 +123,18 @@ func (c *Conn[T]) readiness() (*session.Op, error) {
 // [io.ErrClosedPipe].
 func (c *Conn[T]) Send(ctx context.Context, v T) error { return c.send(ctx, v, 0) }
 
+// TrySend is Send, but returns [ErrFull] where that would wait for room. It does not
+// wait for a receiver, even under [WhenReceived].
+func (c *Conn[T]) TrySend(v T) error {
+	_, channel, err := c.open(true)
+	if err == nil {
+		if err = c.payload.tryPut(channel, v); isDrained(err) {
+			err = errPeerGone
+		}
+	}
+	return wrapTry("Conn.TrySend", err, ErrFull)
+}
+
 func (c *Conn[T]) send(ctx context.Context, v T, limit uint64) error {
 	h, channel, err := c.open(true)
 	if err != nil {
@@ -138,20 +150,36 @@ func (c *Conn[T]) send(ctx context.Context, v T, limit uint64) error {
 
 // Recv waits for a value from the other end. When no more can come, it returns
 // [io.EOF].
-func (c *Conn[T]) Recv(ctx context.Context) (T, error) { return c.receive(ctx, "Conn.Recv", false) }
+func (c *Conn[T]) Recv(ctx context.Context) (T, error) {
+	return c.receive(ctx, "Conn.Recv", false, nil)
+}
+
+// RecvInto is Recv with the result in *dst, whose memory it reuses as [Queue.GetInto] does.
+func (c *Conn[T]) RecvInto(ctx context.Context, dst *T) error {
+	if dst == nil {
+		return errors.New("mp: Conn.RecvInto: the destination is nil")
+	}
+	v, err := c.receive(ctx, "Conn.RecvInto", false, dst)
+	if err == nil {
+		*dst = v
+	}
+	return err
+}
 
 // TryRecv is Recv, but returns [ErrEmpty] where that would wait. To wait for a
 // value without taking it, use [Wait].
-func (c *Conn[T]) TryRecv() (T, error) { return c.receive(context.Background(), "Conn.TryRecv", true) }
+func (c *Conn[T]) TryRecv() (T, error) {
+	return c.receive(context.Background(), "Conn.TryRecv", true, nil)
+}
 
-func (c *Conn[T]) receive(ctx context.Context, call string, noWait bool) (v T, err error) {
+func (c *Conn[T]) receive(ctx context.Context, call string, noWait bool, old *T) (v T, err error) {
 	h, channel, err := c.open(false)
 	if err != nil {
 		return v, wrap(call, err)
 	}
 	held := h.bound(ctx)
 	defer held.release()
-	if v, err = c.payload.get(held, &channel, noWait, nil); isDrained(err) && h.open.Err() == nil {
+	if v, err = c.payload.get(held, &channel, noWait, old); isDrained(err) && h.open.Err() == nil {
 		return v, io.EOF
 	}
 	return v, wrapTry(call, held.explain(err), ErrEmpty)

@@ -267,6 +267,12 @@ func (d *Dict[K, V]) update(ctx context.Context, key K, fn func(V, bool) (V, err
 	return value, err
 }
 
+// DeleteIf removes a key if it is there and unwanted returns true for its value. It
+// calls unwanted as [Dict.Update] calls fn, while other writers of that key wait.
+func (d *Dict[K, V]) DeleteIf(ctx context.Context, key K, unwanted func(V) bool) error {
+	return wrap("Dict.DeleteIf", nameKey(key, d.removeIf(ctx, key, unwanted)))
+}
+
 func (d *Dict[K, V]) removeIf(ctx context.Context, key K, unwanted func(V) bool) error {
 	return d.withKey(ctx, key, func(o *session.Op, old V, found bool) error {
 		if found && unwanted(old) {

@@ -29,7 +29,7 @@ func NewJoinableQueue[T any](ctx context.Context, opts ...Option) (*JoinableQueu
 func (q *JoinableQueue[T]) TaskDone() error {
 	err := session.Do(context.Background(), q.h, shm.OpTaskDone)
 	if errors.Is(err, shm.ErrOverLimit) {
-		err = errors.New("called more times than messages were taken")
+		err = shm.Detailed(shm.ErrOverLimit, "called more times than messages were taken")
 	}
 	return wrap("JoinableQueue.TaskDone", err)
 }

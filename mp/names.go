@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"strings"
 	"sync/atomic"
 
 	"dragonmp.example/internal/codec"
@@ -21,10 +22,42 @@ type published struct {
 	Encoded []byte
 }
 
+var errEmptyName = errors.New("the name is empty")
+
+// entryOf also returns the object's handle as it is in the entry's bytes.
+func entryOf[H Handle](object H) (entry published, sent session.Handle, _ error) {
+	c, err := codec.For[H]()
+	if err != nil {
+		return entry, sent, err
+	}
+	var encoded codec.Buffer
+	if err := c.Encode(&encoded, object); err != nil {
+		return entry, sent, err
+	}
+	if len(encoded.Handles()) != 1 {
+		return entry, sent, errors.New("the object is nil")
+	}
+	return published{c.Signature(), object.handle(), encoded.AppendTo(nil)}, encoded.Handles()[0], nil
+}
+
+// checkType asks only for the right kind if another language named the object, and
+// for nothing if it opens it.
+func (p published) checkType(want string) error {
+	got, compared := p.Type, want
+	if got == codec.UntypedSignature {
+		got = "*" + session.KindName(p.Object.Kind)
+		compared, _, _ = strings.Cut(want, "[")
+	}
+	if got != compared && want != codec.UntypedSignature {
+		return fmt.Errorf("it is a %s, not a %s", got, want)
+	}
+	return nil
+}
+
 // names returns the job's table of names, which is a dictionary of one shard.
 func names(ctx context.Context, name string) (*Dict[string, published], error) {
 	if name == "" {
-		return nil, errors.New("the name is empty")
+		return nil, errEmptyName
 	}
 	o, err := configure(ctx, 0, nil)
 	if err != nil {
@@ -52,18 +85,10 @@ func publish[H Handle](ctx context.Context, name string, object H) error {
 	if err != nil {
 		return err
 	}
-	c, err := codec.For[H]()
+	entry, _, err := entryOf(object)
 	if err != nil {
 		return err
 	}
-	var encoded codec.Buffer
-	if err := c.Encode(&encoded, object); err != nil {
-		return err
-	}
-	if len(encoded.Handles()) != 1 {
-		return errors.New("the object is nil")
-	}
-	entry := published{c.Signature(), object.handle(), encoded.AppendTo(nil)}
 	if err := session.Do(ctx, entry.Object, shm.OpDescribe); err != nil {
 		return err
 	}
@@ -117,6 +142,9 @@ func checkName(ctx context.Context, table *Dict[string, published], name string,
 //
 //	q, err := mp.Open[*mp.Queue[int]](ctx, "results")
 //
+// It looks first among those that this process was given by [Give]. An object that
+// another language named opens with any element type.
+//
 // If there is none, the error wraps [fs.ErrNotExist]. If it was on a node that is
 // lost, the error wraps [ErrNodeLost].
 func Open[H Handle](ctx context.Context, name string) (H, error) {
@@ -145,17 +173,25 @@ func open[H Handle](ctx context.Context, name string, flags uint64) (object H, _
 	if err != nil {
 		return object, err
 	}
-	entry, found, err := table.perform(ctx, shm.OpFind, flags, name, nil)
-	if err != nil || !found {
-		return object, cmp.Or(err, errNoSuchName)
+	entry, found, err := given(ctx, session.Current(), name)
+	if err == nil && !found {
+		entry, err = lookUp(ctx, table, name, flags)
 	}
-	if err := checkName(ctx, table, name, entry); err != nil {
+	if err == nil {
+		err = entry.checkType(c.Signature())
+	}
+	if err != nil {
 		return object, err
 	}
-	if entry.Type != c.Signature() {
-		return object, fmt.Errorf("it is a %s, not a %s", entry.Type, c.Signature())
-	}
 	return c.Decode(entry.Encoded)
+}
+
+func lookUp(ctx context.Context, table *Dict[string, published], name string, flags uint64) (published, error) {
+	entry, found, err := table.perform(ctx, shm.OpFind, flags, name, nil)
+	if err != nil || !found {
+		return entry, cmp.Or(err, errNoSuchName)
+	}
+	return entry, checkName(ctx, table, name, entry)
 }
 
 // Unpublish removes a name, and leaves its object as it is. If there is no such

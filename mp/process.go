@@ -76,6 +76,9 @@ func configureFunc[A, R any](ctx context.Context, what scope, fn *worker.Func[A,
 		return nil, err
 	}
 	l := &o.launch
+	if l.Argument != nil {
+		return nil, errors.New("the option Give is for StartCommand; put a function's objects in its argument")
+	}
 	l.Function, l.Signature, l.Executable = def.Name, def.Signature, def.Executable
 	l.Name, l.Argument, l.Handles = cmp.Or(l.Name, def.Name), encoded.Parts(), encoded.Handles()
 	return o, nil
@@ -83,7 +86,7 @@ func configureFunc[A, R any](ctx context.Context, what scope, fn *worker.Func[A,
 
 // StartCommand is [Start] for any program. The arguments reach it as they are,
 // with no shell, and argv[0] is found as by os/exec. Wait returns an [*ExitError]
-// unless it exits with code 0.
+// unless it exits with code 0. It also takes [Give].
 func StartCommand(ctx context.Context, argv []string, opts ...Option) (*Process[struct{}], error) {
 	if len(argv) == 0 || argv[0] == "" {
 		return nil, errors.New("mp: StartCommand: argv must begin with a program")

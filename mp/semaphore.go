@@ -55,7 +55,7 @@ func (s *Semaphore) TryAcquire() (bool, error) {
 func (s *Semaphore) Release() error {
 	err := session.Do(context.Background(), s.h, shm.OpRelease)
 	if errors.Is(err, shm.ErrOverLimit) {
-		err = errors.New("released more times than it was acquired")
+		err = shm.Detailed(shm.ErrOverLimit, "released more times than it was acquired")
 	}
 	return wrap("Semaphore.Release", err)
 }

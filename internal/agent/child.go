@@ -43,6 +43,8 @@ type child struct {
 
 func (c *child) record() shm.ID { return c.request.Assignment.Record }
 
+func (c *child) isCommand() bool { return c.request.Assignment.Function == "" }
+
 // watch follows a child from its start to the report of its end. By then its
 // output is out, its children have ended, and its locks, memory and GPUs are free.
 func (a *Agent) watch(c *child) {
@@ -72,6 +74,10 @@ func (a *Agent) watch(c *child) {
 	for _, m := range c.members {
 		<-m.buried
 	}
+	// A command becomes a party only when it opens a barrier, and may fail before that.
+	if c.isCommand() && status.ExitStatus() != 0 {
+		a.tellBarriers(c, a.node.Self(), shm.OpAbort)
+	}
 	a.releaseGPUs(c)
 	<-c.announced
 	c.output.drain(status.Signaled())
@@ -83,12 +89,18 @@ func (a *Agent) watch(c *child) {
 // it must not hold up the burial of a child that dies at once.
 func (a *Agent) announce(c *child) {
 	defer close(c.announced)
-	for _, barrier := range c.request.Barriers {
-		_ = a.callNode(c.owner, barrier.Node, &shm.Call{Op: shm.OpJoin, Object: shm.ID{Index: barrier.ID, Gen: barrier.Gen}})
+	if !c.isCommand() {
+		a.tellBarriers(c, c.owner, shm.OpJoin)
 	}
 	// The argument must outlive the parent of a detached child.
 	_ = a.do(shm.Call{Op: shm.OpUnbind, Object: c.request.Assignment.Argument})
 	_ = a.do(shm.Call{Op: shm.OpNote, Object: c.record(), A: uint64(c.pid), B: uint64(c.owner)})
+}
+
+func (a *Agent) tellBarriers(c *child, as shm.Owner, op shm.Op) {
+	for _, barrier := range c.request.Barriers {
+		_ = a.callNode(as, barrier.Node, &shm.Call{Op: op, Object: shm.ID{Index: barrier.ID, Gen: barrier.Gen}})
+	}
 }
 
 func (a *Agent) signal(request *control.Signal) {

@@ -61,6 +61,8 @@ func (a *Agent) greet(conn *control.Conn, founder bool) (*member, error) {
 		defer lifeline.Close()
 		<-m.child.announced
 		welcome.Assignment, files = m.child.request.Assignment, append(files, lifeline)
+	} else if m.child != nil && m.child.isCommand() {
+		welcome.Assignment.Argument = m.child.request.Assignment.Argument
 	}
 	// Descriptors in flight have a limit of their own. If it has died, attend finds out.
 	if err := control.Send(conn, welcome, files...); err != nil {

@@ -34,7 +34,7 @@ func (o *Op) waitMode() config.WaitMode {
 
 // performRemotely also continues an operation that a Select has posted.
 func (o *Op) performRemotely(ctx context.Context) error {
-	if o.session.remote == nil {
+	if int(o.handle.Node) >= len(o.session.Nodes) || o.session.remote == nil {
 		return shm.ErrFreed
 	}
 	if o.exchange.Pending() && o.NoWait {
@@ -56,7 +56,7 @@ func (o *Op) performRemotely(ctx context.Context) error {
 // post starts a remote operation, unless it is under way.
 func (o *Op) post(ctx context.Context) error {
 	switch s := o.session; {
-	case s.remote == nil:
+	case int(o.handle.Node) >= len(s.Nodes) || s.remote == nil:
 		return shm.ErrFreed
 	case o.exchange.Pending():
 		return nil

@@ -28,7 +28,7 @@ type Launch struct {
 	Executable string
 	Argument   [][]byte
 	Handles    []Handle // those in Argument
-	// or a command.
+	// or a command, whose Argument is the objects that it is given.
 	Command []string
 
 	Node       int
@@ -81,7 +81,7 @@ func (s *Session) start(ctx context.Context, l Launch) (_ *Process, err error) {
 	}
 	p := &Process{record: create(KindProcess, shm.KindCell, 0, nil, nil), session: s}
 	request.Assignment.Record = idOf(p.record)
-	if l.Function != "" {
+	if len(l.Argument) > 0 {
 		request.Assignment.Argument = idOf(create(KindInternal, shm.KindCell, 0, l.Argument, l.Handles))
 	}
 	var output Handle

@@ -21,8 +21,9 @@
  *           that returns DRAGONMP_TIMEOUT or DRAGONMP_INTERRUPTED has had no effect,
  *           except that it breaks a barrier.
  * Signals.  The program's handlers and default actions keep working, and no signal
- *           ends a wait. Install handlers with SA_ONSTACK: they can run on the
- *           library's threads, whose stacks are small.
+ *           ends a wait. The library's own threads take no signals. A handler that
+ *           interrupts a call has 128 KiB of stack, or 32 KiB with SA_ONSTACK. SIGURG is
+ *           the library's.
  * Fork.     The library does not work in a forked child: every call there returns
  *           DRAGONMP_FORKED. Fork followed by exec is fine.
  * Exit.     exit, or a return from main, delivers the messages that are still on
@@ -188,7 +189,8 @@ dragonmp_status dragonmp_interrupt(uint64_t thread);
  * positive, every period seconds. If the check returns 0 the wait goes on undisturbed,
  * still at its barrier or in its place for a lock. Otherwise the call returns
  * DRAGONMP_INTERRUPTED, or its own result if it finished meanwhile. The check may call
- * the library. This is how an interpreter runs its signal handlers.
+ * the library, and is not run for those calls. This is how an interpreter runs its
+ * signal handlers.
  */
 typedef int32_t (*dragonmp_callback)(void *user);
 dragonmp_status dragonmp_set_check(dragonmp_callback check, void *user, double period);
@@ -287,7 +289,8 @@ enum {
     DRAGONMP_OPT_NAME = 14,        /* text */
     DRAGONMP_OPT_GRACE_MS = 15,    /* number: from dragonmp_terminate to SIGKILL; 1000 by default */
     DRAGONMP_OPT_DETACHED = 16,    /* it outlives this process, though not the job */
-    DRAGONMP_OPT_CPU = 17          /* number: a CPU that it may run on. Repeats */
+    DRAGONMP_OPT_CPU = 17,         /* number: a CPU that it may run on. Repeats */
+    DRAGONMP_OPT_GPUS = 18         /* number: GPUs to lease to it, for which the start waits */
 };
 
 enum { DRAGONMP_WAIT_ADAPTIVE = 0, DRAGONMP_WAIT_IDLE = 1, DRAGONMP_WAIT_SPIN = 2 };

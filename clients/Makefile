@@ -1,0 +1,40 @@
+# make [BUILD=folder]          builds libdragonmp.so and dragonmp.pc, usable where they lie
+# make install [PREFIX=folder] installs them with the headers; DESTDIR is honoured
+
+BUILD ?= build
+PREFIX ?= /usr/local
+LIBDIR ?= $(PREFIX)/lib
+INCLUDEDIR ?= $(PREFIX)/include
+GO ?= go
+TAGS ?=
+
+NUMBER := $(shell sed -n 's/^.define DRAGONMP_VERSION //p' c/dragonmp.h)
+MAJOR := $(shell expr $(NUMBER) / 1000)
+VERSION := $(MAJOR).$(shell expr $(NUMBER) % 1000)
+SONAME := libdragonmp.so.$(MAJOR)
+HEADERS := $(wildcard c/*.h cpp/*.hpp fortran/*.f90)
+
+# $(call describe,folder of the library,compiler flags) prints a pkg-config file.
+describe = sed -e 's|@VERSION@|$(VERSION)|' -e "s|@LIBDIR@|$(1)|g" -e "s|@CFLAGS@|$(2)|" dragonmp.pc.in
+
+# Go knows best what is out of date, but does not see headers outside the package's folder,
+# so their checksum goes in the flags.
+.PHONY: all install clean
+all:
+	mkdir -p "$(BUILD)"
+	CGO_ENABLED=1 CGO_CPPFLAGS="$$CGO_CPPFLAGS -DDRAGONMP_HEADER_SUM=$$(cksum <c/dragonmp.h | cut -d' ' -f1)" \
+		$(GO) build -tags "$(TAGS)" -buildmode=c-shared -o "$(BUILD)/$(SONAME)" \
+		-ldflags "-w '-extldflags=-Wl,-soname,$(SONAME) \"-Wl,--version-script=$(CURDIR)/lib/exports.map\"'" ./lib
+	rm -f "$(BUILD)/libdragonmp.so.h"
+	ln -sf $(SONAME) "$(BUILD)/libdragonmp.so"
+	built=$$(cd "$(BUILD)" && pwd) && $(call describe,$$built,-I$(CURDIR)/c -I$(CURDIR)/cpp) >"$(BUILD)/dragonmp.pc"
+
+install: all
+	install -d "$(DESTDIR)$(LIBDIR)/pkgconfig" "$(DESTDIR)$(INCLUDEDIR)"
+	install -m 755 "$(BUILD)/$(SONAME)" "$(DESTDIR)$(LIBDIR)"
+	ln -sf $(SONAME) "$(DESTDIR)$(LIBDIR)/libdragonmp.so"
+	install -m 644 $(HEADERS) "$(DESTDIR)$(INCLUDEDIR)"
+	$(call describe,$(LIBDIR),-I$(INCLUDEDIR)) >"$(DESTDIR)$(LIBDIR)/pkgconfig/dragonmp.pc"
+
+clean:
+	rm -f "$(BUILD)/$(SONAME)" "$(BUILD)/libdragonmp.so" "$(BUILD)/dragonmp.pc"

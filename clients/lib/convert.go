@@ -1,0 +1,76 @@
+//go:build linux
+
+package main
+
+// #include "bridge.h"
+import "C"
+
+import (
+	"unsafe"
+
+	"dragonmp.example/internal/foreign"
+)
+
+func input(t C.dragonmp_type, data unsafe.Pointer, count C.size_t) foreign.Input {
+	return foreign.Input{Type: foreign.Type(t), Data: data, Count: uint64(count)}
+}
+
+func output(t C.dragonmp_type, buffer unsafe.Pointer, capacity C.size_t, count *C.size_t) foreign.Output {
+	return foreign.Output{Type: foreign.Type(t), Buffer: buffer, Capacity: uint64(capacity), Count: (*uint64)(count)}
+}
+
+// set writes a result that the caller may have declined.
+func set[T any](to *T, value T) {
+	if to != nil {
+		*to = value
+	}
+}
+
+// making runs a call that gives a handle, which is null after a failure.
+func making(self *C.dmp_thread, call string, to *C.dragonmp_handle, do func(*foreign.Thread) (foreign.Handle, error)) C.dragonmp_status {
+	return run(self, call, func(t *foreign.Thread) error {
+		made, err := do(t)
+		*to = C.dragonmp_handle(made)
+		return err
+	})
+}
+
+// mostItems tells a list's length from a negative number.
+const mostItems = 1 << 24
+
+func listAt[T any](what string, first *T, count C.size_t) ([]T, error) {
+	if count > mostItems {
+		return nil, foreign.Errorf(foreign.Invalid, "the count of %s, %d, is out of range", what, count)
+	}
+	if first == nil && count != 0 {
+		return nil, foreign.Errorf(foreign.Invalid, "%s is NULL, with a count of %d", what, count)
+	}
+	return unsafe.Slice(first, count), nil
+}
+
+func optionsAt(first *C.dragonmp_option, count C.size_t) (options []foreign.Option, _ error) {
+	list, err := listAt("options", first, count)
+	for i := range list {
+		o := &list[i]
+		options = append(options, foreign.Option{Name: int32(o.name), Number: int64(o.number), Text: func() (string, bool) {
+			return C.GoString(o.text), o.text != nil
+		}})
+	}
+	return options, err
+}
+
+// stringsAt reads a list that ends with NULL.
+func stringsAt(next **C.char) (texts []string) {
+	for ; next != nil && *next != nil; next = (**C.char)(unsafe.Add(unsafe.Pointer(next), unsafe.Sizeof(next))) {
+		texts = append(texts, C.GoString(*next))
+	}
+	return texts
+}
+
+// callback returns nil for NULL, and otherwise a function that reports a result that is not 0.
+func callback(function C.dragonmp_callback, user C.uintptr_t) func() bool {
+	if function == nil {
+		return nil
+	}
+	return func() bool { return C.dmp_call_back(function, user) != 0 }
+}

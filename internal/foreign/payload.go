@@ -1,0 +1,225 @@
+package foreign
+
+import (
+	"errors"
+	"math"
+	"unsafe"
+
+	"dragonmp.example/internal/codec"
+)
+
+// A Type is a dragonmp_type.
+type Type int32
+
+const (
+	toNUL    = math.MaxUint64 // DRAGONMP_STRLEN
+	allocate = math.MaxUint64 // DRAGONMP_ALLOCATE
+
+	// mostBytes is more than any address space holds.
+	mostBytes = 1 << 47
+)
+
+func (t Type) form() (codec.Form, error) {
+	if f := codec.Form(t); Type(f) == t && f.Width() != 0 {
+		return f, nil
+	}
+	return 0, Errorf(Invalid, "%d is not a dragonmp_type", t)
+}
+
+// memoryAt returns count things of a width, in the caller's memory.
+func memoryAt(p unsafe.Pointer, count uint64, width int) ([]byte, error) {
+	switch {
+	case count > mostBytes/16:
+		return nil, Errorf(Invalid, "a count of %d is more than memory can hold; is it a negative number?", count)
+	case p == nil && count != 0:
+		return nil, Errorf(Invalid, "the pointer is NULL, with a count of %d", count)
+	}
+	return unsafe.Slice((*byte)(p), int(count)*width), nil
+}
+
+// An Input is a payload as (type, data, count).
+type Input struct {
+	Type  Type
+	Data  unsafe.Pointer
+	Count uint64
+}
+
+func (in Input) plain() (p codec.Plain, err error) {
+	if p.Form, err = in.Type.form(); err != nil {
+		return p, err
+	}
+	switch f := p.Form; {
+	case f == codec.FormNil:
+		return p, nil
+	case (f.IsSingle() || f == codec.FormHandle) && in.Count != 1:
+		return p, Errorf(Invalid, "the count of %v must be 1, not %d; for several numbers add DRAGONMP_SLICE to the type", f, in.Count)
+	case f == codec.FormString && in.Count == toNUL:
+		if in.Data == nil {
+			return p, Errorf(Invalid, "the string is NULL")
+		}
+		for in.Count = 0; *(*byte)(unsafe.Add(in.Data, in.Count)) != 0; {
+			in.Count++
+		}
+	}
+	if p.Data, err = memoryAt(in.Data, in.Count, p.Form.Width()); err == nil && p.Form == codec.FormHandle {
+		p.Data, err = (*(*Handle)(in.Data)).serialise()
+	}
+	return p, err
+}
+
+func (h Handle) serialise() ([]byte, error) {
+	object, err := h.untyped()
+	if err != nil {
+		return nil, err
+	}
+	encoded, err := codec.Marshal(object)
+	if err != nil {
+		return nil, err
+	}
+	return encoded.AppendTo(nil), nil
+}
+
+// Encode appends the payload to b, which may go on referring to the caller's memory.
+func (in Input) Encode(b *codec.Buffer) error {
+	p, err := in.plain()
+	if err != nil {
+		return err
+	}
+	c, err := codec.For[codec.Plain]()
+	if err != nil {
+		return err
+	}
+	return invalidUnlessKnown(c.Encode(b, p))
+}
+
+// An Output is room for a payload, as (type, buffer, capacity, &count).
+type Output struct {
+	Type     Type
+	Buffer   unsafe.Pointer
+	Capacity uint64
+	Count    *uint64
+}
+
+func inGoMemory(size, _ int) []byte { return make([]byte, size) }
+
+// room checks all that it can, before anything is taken.
+func (out *Output) room() (p codec.Plain, err error) {
+	if p.Form, err = out.Type.form(); err != nil {
+		return p, err
+	}
+	switch {
+	case out.Capacity != allocate:
+		p.Data, err = memoryAt(out.Buffer, out.Capacity, p.Form.Width())
+	case out.Buffer == nil:
+		err = Errorf(Invalid, "with DRAGONMP_ALLOCATE the buffer must be the address of a pointer, not NULL")
+	default:
+		*(*unsafe.Pointer)(out.Buffer), p.Allocate = nil, allocations.allocate
+	}
+	if err == nil && p.Form == codec.FormHandle {
+		if p.Allocate = inGoMemory; out.Capacity == 0 {
+			err = out.refuse(&codec.Misfit{Needed: 1})
+		}
+	}
+	return p, err
+}
+
+// finish tells the caller what came of filling its room.
+func (out *Output) finish(filled []byte, err error) error {
+	if err != nil {
+		return out.refuse(err)
+	}
+	count := len(filled)
+	if f := codec.Form(out.Type); f == codec.FormHandle {
+		if filled, err = out.open(filled); err != nil {
+			return err
+		}
+		count = 1
+	} else if width := f.Width(); width > 1 {
+		count /= width
+	}
+	if out.Capacity == allocate {
+		*(*unsafe.Pointer)(out.Buffer) = unsafe.Pointer(unsafe.SliceData(filled))
+	}
+	out.setCount(count)
+	return nil
+}
+
+// open gives the caller a Handle for a serialised one that has been received.
+func (out *Output) open(serialised []byte) (room []byte, err error) {
+	const size = int(unsafe.Sizeof(Handle(0)))
+	name, err := codec.RawHandle(serialised)
+	if err != nil {
+		return nil, err
+	}
+	h, err := adopt(name)
+	if err != nil {
+		return nil, err
+	}
+	if room = unsafe.Slice((*byte)(out.Buffer), size); out.Capacity == allocate {
+		if room = allocations.allocate(size, 0); room == nil {
+			return nil, errors.Join(out.refuse(&codec.AllocationError{Size: size}), h.Drop())
+		}
+	}
+	*(*Handle)(unsafe.Pointer(&room[0])) = h
+	return room, nil
+}
+
+func (out *Output) setCount(count int) {
+	if out.Count != nil {
+		*out.Count = uint64(count)
+	}
+}
+
+func (out *Output) refuse(err error) error {
+	if failure, ok := errors.AsType[*codec.AllocationError](err); ok {
+		return &statusError{OutOfMemory, failure}
+	}
+	misfit, ok := errors.AsType[*codec.Misfit](err)
+	if !ok {
+		return err
+	}
+	if misfit.Reason != "" {
+		out.setCount(misfit.Needed)
+		return &statusError{WrongType, misfit}
+	}
+	needed := misfit.Needed / codec.Form(out.Type).Width()
+	out.setCount(needed)
+	return Errorf(ShortBuffer, "the buffer's capacity is %d, and %d is needed", out.Capacity, needed)
+}
+
+// give converts a value whose handles this process has received.
+func (out *Output) give(value []byte) error {
+	room, err := out.room()
+	if err != nil {
+		return err
+	}
+	return out.finish(room.Fill(value))
+}
+
+// Convert is dragonmp_encode and dragonmp_decode.
+func Convert(in Input, out Output) error {
+	p, err := in.plain()
+	if err != nil {
+		return err
+	}
+	value := codec.Raw(p.Data)
+	if p.Form == codec.FormMsgpack {
+		err = value.Check()
+	} else {
+		var encoded codec.Buffer
+		err = in.Encode(&encoded)
+		value = encoded.AppendTo(nil)
+	}
+	if err != nil {
+		return err
+	}
+	if _, notHandle := codec.RawHandle(value); notHandle == nil && out.Type == Type(codec.FormHandle) {
+		if err := Attach(); err != nil {
+			return err
+		}
+		if _, err := codec.Unmarshal[codec.Raw](value); err != nil {
+			return err
+		}
+	}
+	return out.give(value)
+}

@@ -69,6 +69,10 @@ func Register[A, R any](name string, fn func(context.Context, A) (R, error)) *Fu
 // The two programs' types need not have the same names, only the same shapes,
 // which are compared when the function is first run. External panics as
 // [Register] does.
+//
+// The program may instead be in C, C++, Fortran or Python, and serve through
+// libdragonmp.so. Its functions have no types to compare, so a result that is not
+// an R is that call's error. Their own errors are of type [*ForeignError].
 func External[A, R any](executable, name string) *Func[A, R] {
 	f, err := task.Declare[A, R](executable, name)
 	if err == nil && executable == "" {

@@ -45,7 +45,11 @@ func (a *Agent) explain(c *child, status syscall.WaitStatus, diedAt int64, outOf
 	case c.token != "" && c.self == nil && exit.Signal == 0 && strings.Contains(exit.Stderr, control.WorkerFailed):
 		exit.Reason, _, _ = strings.Cut(exit.Stderr[strings.LastIndex(exit.Stderr, control.WorkerFailed)+len(control.WorkerFailed):], "\n")
 	case c.token != "" && c.self == nil && exit.Signal == 0:
-		exit.Reason = "it never reached worker.Init"
+		exit.Reason = "it never reached worker.Init, or dragonmp_serve"
+		// Here an interpreter names the module that it lacks, and the loader the library.
+		if exit.Stderr != "" {
+			exit.Reason += ": " + exit.Stderr[strings.LastIndexByte(exit.Stderr, '\n')+1:]
+		}
 	}
 	return exit
 }

@@ -46,7 +46,10 @@ func (f *Func[A, R]) Check() error {
 	return nil
 }
 
-var errNoFunc = errors.New("the function is nil or zero; get it from worker.Register or worker.External")
+var (
+	errNoFunc = errors.New("the function is nil or zero; get it from worker.Register or worker.External")
+	errNoName = errors.New("the name is empty")
+)
 
 func (f *Func[A, R]) signature() string {
 	return "func(" + f.arg.Signature() + ") " + f.result.Signature()
@@ -55,7 +58,7 @@ func (f *Func[A, R]) signature() string {
 // Declare checks a function's name and types.
 func Declare[A, R any](executable, name string) (*Func[A, R], error) {
 	if name == "" {
-		return nil, errors.New("the name is empty")
+		return nil, errNoName
 	}
 	arg, err := codec.For[A]()
 	if err != nil {
@@ -80,13 +83,14 @@ type Runner func(ctx context.Context, arg []byte, decoded func() error, out *cod
 type registered struct {
 	run       Runner
 	hash      uint64
-	signature string
+	signature string // empty for a function with no Go types
 }
 
 var registry = struct {
 	sync.RWMutex
-	funcs map[string]registered
-}{funcs: map[string]registered{}}
+	funcs  map[string]registered
+	advice string // for a name that is not there
+}{funcs: map[string]registered{}, advice: "call worker.Register for it before worker.Init, in a package-level variable"}
 
 // Register makes fn available to this program's children.
 func Register[A, R any](name string, fn func(context.Context, A) (R, error)) (*Func[A, R], error) {
@@ -97,13 +101,20 @@ func Register[A, R any](name string, fn func(context.Context, A) (R, error)) (*F
 	if fn == nil {
 		return nil, errors.New("the function is nil")
 	}
+	if err := add(name, registered{f.runner(fn), f.def.Signature, f.signature()}); err != nil {
+		return nil, err
+	}
+	return f, nil
+}
+
+func add(name string, r registered) error {
 	registry.Lock()
 	defer registry.Unlock()
 	if _, taken := registry.funcs[name]; taken {
-		return nil, errors.New("another function has that name")
+		return errors.New("another function has that name")
 	}
-	registry.funcs[name] = registered{f.runner(fn), f.def.Signature, f.signature()}
-	return f, nil
+	registry.funcs[name] = r
+	return nil
 }
 
 func (f *Func[A, R]) runner(fn func(context.Context, A) (R, error)) Runner {
@@ -135,15 +146,16 @@ func (f *Func[A, R]) runner(fn func(context.Context, A) (R, error)) Runner {
 // error's type, sets it.
 var NewPanic func(thrown any, stack string) error
 
-// Lookup returns the Runner of a function, which must have the caller's types.
+// Lookup returns the Runner of a function, which must have the caller's types if it
+// has any.
 func Lookup(name string, signature uint64) (Runner, error) {
 	registry.RLock()
 	defer registry.RUnlock()
 	r, found := registry.funcs[name]
 	if !found {
-		return nil, fmt.Errorf("%s has no function %q; call worker.Register for it before worker.Init, in a package-level variable", programName(), name)
+		return nil, fmt.Errorf("%s has no function %q; %s", programName(), name, registry.advice)
 	}
-	if r.hash != signature {
+	if r.signature != "" && r.hash != signature {
 		return nil, fmt.Errorf("%s registers %q as %s, but the caller has other types; make the two agree", programName(), name, r.signature)
 	}
 	return r.run, nil

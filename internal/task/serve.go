@@ -25,21 +25,30 @@ func Serve() {
 	defer func() {
 		fail(errors.New("the function called runtime.Goexit, as t.Fatal does; return an error instead"))
 	}()
-	s, err := session.Get()
+	code, err := Run()
 	if err != nil {
 		fail(err)
+	}
+	os.Exit(code)
+}
+
+// Run runs the function that this process was started for, stores its outcome,
+// and returns the code that the process should exit with. It may be called once.
+func Run() (code int, err error) {
+	s, err := session.Get()
+	if err != nil {
+		return 0, err
 	}
 	agent.SetProcessName(cmp.Or(s.Assignment.Name, programName()))
 	ctx, cancel := context.WithCancel(context.Background())
 	defer cancel()
 	go followLifeline(s.Lifeline, cancel)
 
-	code, err := StoreOutcome(s.HandleOf(s.Assignment.Record), func(out *codec.Buffer) error { return run(ctx, s, out) })
-	if err != nil {
-		fail(err)
+	code, err = StoreOutcome(s.HandleOf(s.Assignment.Record), func(out *codec.Buffer) error { return run(ctx, s, out) })
+	if err == nil {
+		s.Node.Announce(shm.Activity{Finished: code == outcomeResult})
 	}
-	s.Node.Announce(shm.Activity{Finished: code == outcomeResult})
-	os.Exit(code)
+	return code, err
 }
 
 func run(ctx context.Context, s *session.Session, out *codec.Buffer) error {

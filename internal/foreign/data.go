@@ -2,7 +2,6 @@ package foreign
 
 import (
 	"context"
-	"errors"
 	"unsafe"
 
 	"dragonmp.example/internal/codec"
@@ -18,11 +17,7 @@ func (o *object) beginUpdate(ctx context.Context, noWait bool) error {
 	if op.NoWait = noWait; o.name.Kind == session.KindArray {
 		op.Op, op.C = shm.OpReadAt, 1
 	}
-	err := op.Do(ctx)
-	if errors.Is(err, shm.ErrWouldBlock) {
-		return errNotReady
-	}
-	return err
+	return op.Do(ctx)
 }
 
 func (t *Thread) updates(o *object) bool { return tenures.adjust(lockNameOf(o.name), t, 0) > 0 }

@@ -64,7 +64,8 @@ var sentinels = []struct {
 }{
 	{mp.ErrNodeLost, NodeLost}, {mp.ErrOwnerDied, OwnerDied}, {mp.ErrOutOfMemory, OutOfMemory},
 	{mp.ErrBroken, Broken}, {io.ErrClosedPipe, Broken}, {mp.ErrClosed, Closed}, {io.EOF, EOF},
-	{context.DeadlineExceeded, Timeout}, {mp.ErrEmpty, Timeout}, {mp.ErrFull, Timeout}, {context.Canceled, Interrupted},
+	{context.DeadlineExceeded, Timeout}, {mp.ErrEmpty, Timeout}, {mp.ErrFull, Timeout}, {shm.ErrWouldBlock, Timeout},
+	{context.Canceled, Interrupted},
 	{shm.ErrNotHeld, NotHeld}, {shm.ErrOverLimit, OutOfRange},
 	{fs.ErrNotExist, NotFound}, {exec.ErrNotFound, NotFound}, {fs.ErrExist, Exists},
 	{codec.ErrNotMsgpack, Invalid},

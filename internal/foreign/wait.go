@@ -6,6 +6,7 @@ import (
 	"math"
 	"time"
 
+	"dragonmp.example/internal/shm"
 	"dragonmp.example/mp"
 )
 
@@ -18,7 +19,7 @@ func seconds(s float64) time.Duration { return time.Duration(s * float64(time.Se
 
 var (
 	errTimeout     = Errorf(Timeout, "the timeout ran out")
-	errNotReady    = Errorf(Timeout, "it would have to wait")
+	errNotReady    = shm.Detailed(shm.ErrWouldBlock, "it would have to wait")
 	errInterrupted = Errorf(Interrupted, "the wait was interrupted")
 )
 
@@ -40,7 +41,7 @@ func tried(done bool, err error) error {
 }
 
 func notReady(err error) bool {
-	return err != nil && (errors.Is(err, errNotReady) || errors.Is(err, mp.ErrEmpty) || errors.Is(err, mp.ErrFull))
+	return err != nil && (errors.Is(err, shm.ErrWouldBlock) || errors.Is(err, mp.ErrEmpty) || errors.Is(err, mp.ErrFull))
 }
 
 func gaveUp(err error) bool {

@@ -38,9 +38,13 @@ func runOnce(t testing.TB, name string, args ...string) {
 // libraryDir returns the folder of libdragonmp.so and dragonmp.pc, which goes with the run.
 func libraryDir(t testing.TB) string {
 	dir := filepath.Dir(dragonrun(t))
-	tags := slices.DeleteFunc(strings.Split(testenv.Tags(), ","), func(tag string) bool { return tag == "dragonmp_clients" })
-	runOnce(t, "make", "BUILD="+dir, "TAGS="+strings.Join(tags, ","))
+	runOnce(t, "make", "BUILD="+dir, "TAGS="+libraryTags())
 	return dir
+}
+
+// libraryTags leaves out the one that only selects these tests, so that Go's cache serves.
+func libraryTags() string {
+	return strings.Join(slices.DeleteFunc(strings.Split(testenv.Tags(), ","), func(tag string) bool { return tag == "dragonmp_clients" }), ",")
 }
 
 var programs = struct {

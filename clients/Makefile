@@ -12,10 +12,11 @@ NUMBER := $(shell sed -n 's/^.define DRAGONMP_VERSION //p' c/dragonmp.h)
 MAJOR := $(shell expr $(NUMBER) / 1000)
 VERSION := $(MAJOR).$(shell expr $(NUMBER) % 1000)
 SONAME := libdragonmp.so.$(MAJOR)
-HEADERS := $(wildcard c/*.h cpp/*.hpp fortran/*.f90)
+HEADERS := $(wildcard c/*.h cpp/*.hpp fortran/*.F90)
+HEADER_PARTS := $(wildcard cpp/dragonmp/* fortran/dragonmp/*)
 
-# $(call describe,folder of the library,compiler flags) prints a pkg-config file.
-describe = sed -e 's|@VERSION@|$(VERSION)|' -e "s|@LIBDIR@|$(1)|g" -e "s|@CFLAGS@|$(2)|" dragonmp.pc.in
+# $(call describe,folder of the library,compiler flags,folder of the Fortran module) prints a pkg-config file.
+describe = sed -e 's|@VERSION@|$(VERSION)|' -e "s|@LIBDIR@|$(1)|g" -e "s|@CFLAGS@|$(2)|" -e "s|@FORTRAN@|$(3)|" dragonmp.pc.in
 
 # Go knows best what is out of date, but does not see headers outside the package's folder,
 # so their checksum goes in the flags.
@@ -27,14 +28,15 @@ all:
 		-ldflags "-w '-extldflags=-Wl,-soname,$(SONAME) \"-Wl,--version-script=$(CURDIR)/lib/exports.map\"'" ./lib
 	rm -f "$(BUILD)/libdragonmp.so.h"
 	ln -sf $(SONAME) "$(BUILD)/libdragonmp.so"
-	built=$$(cd "$(BUILD)" && pwd) && $(call describe,$$built,-I$(CURDIR)/c -I$(CURDIR)/cpp) >"$(BUILD)/dragonmp.pc"
+	built=$$(cd "$(BUILD)" && pwd) && $(call describe,$$built,-I$(CURDIR)/c -I$(CURDIR)/cpp,$(CURDIR)/fortran) >"$(BUILD)/dragonmp.pc"
 
 install: all
-	install -d "$(DESTDIR)$(LIBDIR)/pkgconfig" "$(DESTDIR)$(INCLUDEDIR)"
+	install -d "$(DESTDIR)$(LIBDIR)/pkgconfig" "$(DESTDIR)$(INCLUDEDIR)/dragonmp"
 	install -m 755 "$(BUILD)/$(SONAME)" "$(DESTDIR)$(LIBDIR)"
 	ln -sf $(SONAME) "$(DESTDIR)$(LIBDIR)/libdragonmp.so"
 	install -m 644 $(HEADERS) "$(DESTDIR)$(INCLUDEDIR)"
-	$(call describe,$(LIBDIR),-I$(INCLUDEDIR)) >"$(DESTDIR)$(LIBDIR)/pkgconfig/dragonmp.pc"
+	$(if $(HEADER_PARTS),install -m 644 $(HEADER_PARTS) "$(DESTDIR)$(INCLUDEDIR)/dragonmp")
+	$(call describe,$(LIBDIR),-I$(INCLUDEDIR),$(INCLUDEDIR)) >"$(DESTDIR)$(LIBDIR)/pkgconfig/dragonmp.pc"
 
 clean:
 	rm -f "$(BUILD)/$(SONAME)" "$(BUILD)/libdragonmp.so" "$(BUILD)/dragonmp.pc"

@@ -106,9 +106,9 @@ func (c *Conn[T]) open(sending bool) (*hold, session.Handle, error) {
 	case h.back != 0:
 		return h, session.Sibling(c.h, h.back, session.KindInternal), nil
 	case sending:
-		return nil, session.Handle{}, errors.New("this end of a one-way pipe only receives")
+		return nil, session.Handle{}, shm.Detailed(errors.ErrUnsupported, "this end of a one-way pipe only receives")
 	}
-	return nil, session.Handle{}, errors.New("this end of a one-way pipe only sends")
+	return nil, session.Handle{}, shm.Detailed(errors.ErrUnsupported, "this end of a one-way pipe only sends")
 }
 
 func (c *Conn[T]) readiness() (*session.Op, error) {

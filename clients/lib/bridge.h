@@ -4,11 +4,17 @@
 
 #include "dragonmp.h"
 
+#define DMP_ERROR_BYTES 4096
+
+/*
+ * Keep this small. Go makes the library's thread-local memory static, and dlopen has
+ * under 2 KiB of that for all of a process's libraries together.
+ */
 typedef struct dmp_thread {
     uint64_t id; /* of its foreign.Thread; 0 before its first call */
     int depth;   /* calls under way */
     dragonmp_status refusal;
-    char error[4096];
+    char *error; /* of DMP_ERROR_BYTES; not NULL while it has an id */
 } dmp_thread;
 
 /*

@@ -25,8 +25,15 @@ static atomic_int requests = -1; /* a socket that Go reads */
 /* How long an exit from inside a call waits for Go, whose locks that call may hold. */
 enum { TRAPPED_EXIT_MS = 2000 };
 
+static int make_room_for_errors(void) {
+    if (!self.error && (self.error = calloc(1, DMP_ERROR_BYTES)))
+        pthread_setspecific(thread_end, &self);
+    return self.error != NULL;
+}
+
 static dragonmp_status fail(dragonmp_status status, const char *call, const char *text, const char *detail) {
-    snprintf(self.error, sizeof self.error, "%s: %s%s", call, text, detail);
+    if (make_room_for_errors())
+        snprintf(self.error, DMP_ERROR_BYTES, "%s: %s%s", call, text, detail);
     return status;
 }
 
@@ -85,21 +92,22 @@ static void block_signals(sigset_t *before) {
 static dragonmp_status begin_thread(const char *call) {
     sigset_t mask;
     block_signals(&mask);
-    int failure = open_requests();
+    int failure = make_room_for_errors() ? open_requests() : ENOMEM;
     if (!failure && !(self.id = dmp_begin_thread()))
         failure = EAGAIN;
     pthread_sigmask(SIG_SETMASK, &mask, NULL);
     if (failure)
         return fail(DRAGONMP_FAILED, call, "the library cannot start: ", strerror(failure));
-    pthread_setspecific(thread_end, &self);
     return DRAGONMP_OK;
 }
 
 static void end_thread(void *unused) {
     (void)unused;
-    if (!forked)
+    if (!forked && self.id)
         request(self.id | DMP_THREAD_ENDED, 0);
     self.id = 0;
+    free(self.error);
+    self.error = NULL;
 }
 
 dmp_thread *dmp_enter(const char *call) {
@@ -113,7 +121,7 @@ dmp_thread *dmp_enter(const char *call) {
     return t;
 }
 
-const char *dragonmp_last_error(void) { return self.error; }
+const char *dragonmp_last_error(void) { return self.error ? self.error : ""; }
 
 dragonmp_status dragonmp_interrupt(uint64_t thread) {
     if (forked)

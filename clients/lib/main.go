@@ -78,7 +78,7 @@ func runOnLargeStack(self *C.dmp_thread, call string, do func(*foreign.Thread) e
 }
 
 func report(self *C.dmp_thread, call string, err error) C.dragonmp_status {
-	setText(self.error[:], call+": "+foreign.Text(err))
+	setText(unsafe.Slice(self.error, C.DMP_ERROR_BYTES), call+": "+foreign.Text(err))
 	return C.dragonmp_status(foreign.StatusOf(err))
 }
 

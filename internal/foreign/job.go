@@ -50,7 +50,10 @@ func Finish() {
 		fmt.Fprintln(os.Stderr, "dragonmp: at exit, a message had not been delivered:", err)
 		return
 	}
-	s.Node.Announce(shm.Activity{Finished: true})
+	// An exit from inside a function is a death, and its pool must still see which item it had.
+	if s.Assignment.Function == "" {
+		s.Node.Announce(shm.Activity{Finished: true})
+	}
 }
 
 // Nodes lists the job's nodes.

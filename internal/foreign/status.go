@@ -68,7 +68,7 @@ var sentinels = []struct {
 	{context.Canceled, Interrupted},
 	{shm.ErrNotHeld, NotHeld}, {shm.ErrOverLimit, OutOfRange},
 	{fs.ErrNotExist, NotFound}, {exec.ErrNotFound, NotFound}, {fs.ErrExist, Exists},
-	{codec.ErrNotMsgpack, Invalid},
+	{codec.ErrNotMsgpack, Invalid}, {errors.ErrUnsupported, WrongKind},
 }
 
 // StatusOf returns the status of a call that gave err.

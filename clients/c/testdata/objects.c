@@ -42,7 +42,7 @@ static void pipes(void) {
     OK(dragonmp_create_pipe((dragonmp_option[]){far(), {DRAGONMP_OPT_ONE_WAY, 0, NULL}, {DRAGONMP_OPT_CAPACITY, 1, NULL}}, 3, &in, &out));
     CHECK(query(in, DRAGONMP_QUERY_READABLE) && !query(in, DRAGONMP_QUERY_WRITABLE));
     CHECK(!query(out, DRAGONMP_QUERY_READABLE) && query(out, DRAGONMP_QUERY_WRITABLE));
-    IS(FAILED, dragonmp_put(in, DRAGONMP_NIL, NULL, 0, FOREVER));
+    IS(WRONG_KIND, dragonmp_put(in, DRAGONMP_NIL, NULL, 0, FOREVER));
     SAYS("only receives");
     uint8_t ready[2] = {9, 9};
     IS(TIMEOUT, dragonmp_wait_any((dragonmp_handle[]){event, in}, 2, ready, BRIEFLY));

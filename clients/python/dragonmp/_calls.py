@@ -1,8 +1,9 @@
 """Calls the library so that Python's signal handlers run during a wait.
 
 CPython runs a handler, and so may raise, only at the start of a function, at the end of
-a loop's turn, and after a direct call of C code. The code that takes a message or a
-lock relies on that to know, whenever it is interrupted, whether it has taken it.
+a loop's turn, and after a call that is to C code or is written with *args. The code that
+takes a message or a lock relies on that to know, whenever it is interrupted, whether it
+has taken it.
 """
 
 import atexit
@@ -38,8 +39,21 @@ EXCEPTIONS: Exceptions = {
     _abi.NODE_LOST: _errors.NodeLostError,
     _abi.OUT_OF_MEMORY: _errors.OutOfMemoryError,
     _abi.NO_JOB: _errors.NoJobError,
-    _abi.FORKED: _errors.ForkedError,
 }
+
+
+STOP = 1
+
+
+def stepper(steps: Iterator[int]) -> object:
+    """Runs a generator to its first yield, and returns a callback that runs it to its next.
+
+    A function would run the signal handlers as it began, where nothing could catch what they
+    raise. A generator resumes inside its try. Give STOP as the callback's user pointer: that
+    is its answer once the generator has ended.
+    """
+    next(steps, None)
+    return _abi.Callback(functools.partial(next, steps))
 
 
 class _Watch:
@@ -59,8 +73,6 @@ class _Watch:
         return bool(answer.value)
 
     def _run_handlers(self) -> Iterator[int]:
-        # A function would run them as it began, where nothing could catch what they
-        # raise. A generator resumes inside its try.
         try:
             while True:
                 yield self.cancelled()
@@ -75,11 +87,8 @@ class _Watch:
         if threading.current_thread() is not threading.main_thread():
             return
         if self.raised is None:
-            checks = self._run_handlers()
-            next(checks, None)
-            # The library passes the 1 back, as next's answer once the generator has ended.
-            self._check = _abi.Callback(functools.partial(next, checks))
-            lib.set_check(self._check, 1, _CHECK_SECONDS)
+            self._check = stepper(self._run_handlers())
+            lib.set_check(self._check, STOP, _CHECK_SECONDS)
             self.armed = self.raised is None
         if self.raised is not None:
             error, self.raised = self.raised, None
@@ -95,7 +104,9 @@ class _Watch:
 watch = _Watch()
 
 
-def attempt(function: Callable[..., int], *args: object, undo: Callable[[], object] | None = None) -> int:
+def attempt(
+    function: Callable[..., int], args: tuple[object, ...], undo: Callable[[], object] | None = None
+) -> int:
     """Returns a call's status. If it succeeds and a handler raises, undo is called."""
     status = None
     try:
@@ -113,14 +124,16 @@ def attempt(function: Callable[..., int], *args: object, undo: Callable[[], obje
 
 def failure(status: int, exceptions: Exceptions = EXCEPTIONS) -> BaseException:
     """Returns the exception for a status that this thread has just been given."""
-    text = last_error()
     if status == _abi.FORKED:
-        text += "; start processes with dragonmp.start_command or subprocess, and not with a fork"
-    return exceptions.get(status, _errors.Error)(text)
+        return _errors.ForkedError(
+            "dragonmp does not work in a forked child; start processes with dragonmp.start_command, "
+            "subprocess, or multiprocessing's spawn method"
+        )
+    return exceptions.get(status, _errors.Error)(last_error())
 
 
 def call(function: Callable[..., int], *args: object) -> None:
-    if status := attempt(function, *args):
+    if status := attempt(function, args):
         raise failure(status)
 
 

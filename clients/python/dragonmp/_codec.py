@@ -10,7 +10,7 @@ from typing import Any
 import msgpack
 
 from . import _times
-from ._errors import ClosedError, DecodeError, NodeLostError
+from ._errors import ClosedError, DecodeError, Error
 from ._numbers import decode_slice, elements_of, is_numpy
 from ._object import Object, from_bytes
 
@@ -118,8 +118,8 @@ def decode(data: bytes | memoryview, pairs: object = None) -> Any:
         OverflowError,
         RecursionError,
         struct.error,
-        NodeLostError,
+        Error,
     ) as error:
         if isinstance(error, TypeError) and pairs is None:  # a key is not hashable
             return decode(data, _with_tuple_keys)
-        raise DecodeError(f"cannot decode what arrived: {error or type(error).__name__}") from error
+        raise DecodeError(f"cannot decode what arrived: {error!r}") from error

@@ -23,6 +23,10 @@ def _payload(value: object) -> tuple[int, bytes, int]:
     return _abi.MSGPACK, data, len(data)
 
 
+class _Absent(Exception):
+    """The key is not there. Unlike KeyError and TimeoutError, no signal handler raises it."""
+
+
 class _Cursor(Object, kind=_abi.CURSOR):
     def __init__(self, source: Object, with_values: bool) -> None:
         self._make(lib.dict_scan, source._handle, with_values)
@@ -39,7 +43,7 @@ class Dict(Object, MutableMapping[K, V], kind=_abi.DICT):
     A key is a bool, an int, a str, bytes, or a tuple of those. Values are copied in and out.
     """
 
-    _exceptions = {**EXCEPTIONS, _abi.NOT_FOUND: KeyError, _abi.INVALID: TypeError}
+    _exceptions = {**EXCEPTIONS, _abi.NOT_FOUND: _Absent, _abi.TIMEOUT: _Absent, _abi.INVALID: TypeError}
 
     def __init__(
         self,
@@ -63,7 +67,7 @@ class Dict(Object, MutableMapping[K, V], kind=_abi.DICT):
         """Waits until a key is there, and returns its value. It raises KeyError if the time runs out."""
         try:
             value: V = fetch(self, lib.dict_get, _payload(key), seconds(timeout))
-        except (KeyError, TimeoutError):
+        except _Absent:
             raise KeyError(key) from None
         return value
 
@@ -73,7 +77,7 @@ class Dict(Object, MutableMapping[K, V], kind=_abi.DICT):
     def __delitem__(self, key: K) -> None:
         try:
             self._call(lib.dict_delete, *_payload(key))
-        except KeyError:
+        except _Absent:
             raise KeyError(key) from None
 
     def __len__(self) -> int:
@@ -102,7 +106,7 @@ class Dict(Object, MutableMapping[K, V], kind=_abi.DICT):
     def pop(self, key: K, default: Any = _MISSING) -> Any:
         try:
             return fetch(self, lib.dict_pop, _payload(key))
-        except KeyError:
+        except _Absent:
             if default is _MISSING:
                 raise KeyError(key) from None
             return default
@@ -142,7 +146,7 @@ class Dict(Object, MutableMapping[K, V], kind=_abi.DICT):
                 raised.append(error)
             return len(raised)
 
-        status = attempt(lib.dict_update, self._handle, *_payload(key), _abi.Updater(update), None)
+        status = attempt(lib.dict_update, (self._handle, *_payload(key), _abi.Updater(update), None))
         if raised:
             raise raised.pop()
         self._check(status)

@@ -51,7 +51,7 @@ def fetch(
     except IndexError:
         buffer = _Buffer()
     try:
-        while (status := attempt(function, owner._handle, *before, *buffer.room, *after)) == SHORT_BUFFER:
+        while (status := attempt(function, (owner._handle, *before, *buffer.room, *after))) == SHORT_BUFFER:
             buffer = buffer.grown()
         owner._check(status)
         return decode(buffer.view[: buffer.size.value])

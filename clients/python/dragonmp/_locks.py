@@ -4,12 +4,12 @@ import functools
 import math
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from ctypes import byref, c_int64, c_uint64, py_object
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from . import _abi
-from ._calls import EXCEPTIONS, Exceptions, attempt, failure, natural, seconds
+from ._calls import EXCEPTIONS, STOP, Exceptions, attempt, failure, natural, seconds, stepper
 from ._library import lib, load
 from ._object import Object, Where
 
@@ -194,16 +194,18 @@ class Barrier(Object, kind=_abi.BARRIER):
         action, place = self.action, c_int64()
         raised: list[BaseException] = []
 
-        def run(_: object) -> int:
+        def run(action: Callable[[], object]) -> Iterator[int]:
             try:
-                if action:
-                    action()
+                yield 0
+                action()
+                yield 0
+            except GeneratorExit:
+                raise
             except BaseException as error:
                 raised.append(error)
-            return len(raised)
 
-        callback = _abi.Callback(run) if action else None
-        status = attempt(lib.barrier_wait, self._handle, callback, None, byref(place), seconds(timeout))
+        callback = stepper(run(action)) if action else None
+        status = attempt(lib.barrier_wait, (self._handle, callback, STOP, byref(place), seconds(timeout)))
         if raised:
             raise raised.pop()
         self._check(status)

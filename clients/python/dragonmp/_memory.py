@@ -211,8 +211,7 @@ class SharedMemory(Object, kind=_abi.SHARED_MEMORY):
             found = open(name)
             if not isinstance(found, SharedMemory):
                 raise TypeError(f"{name!r} is a {type(found).__name__}, not a SharedMemory")
-            self._own(found._handle)
-            found._handle = 0
+            self._own(found._disown())
         self.name = name
 
     @functools.cached_property

@@ -1,6 +1,7 @@
 """What every object has: a handle, a place, and perhaps a name."""
 
 import functools
+import operator
 from collections.abc import Callable
 from ctypes import Array, byref, c_int64, c_size_t, c_uint64, create_string_buffer
 from typing import Any, ClassVar, Self, cast
@@ -49,11 +50,7 @@ class Object:
     def to_bytes(self) -> bytes:
         """Returns the handle as msgpack, for from_bytes in any process of the job."""
         buffer, size = create_string_buffer(4096), c_size_t()
-        self._check(
-            attempt(
-                lib.encode, _abi.HANDLE, byref(c_uint64(self._handle)), 1, buffer, len(buffer), byref(size)
-            )
-        )
+        call(lib.encode, _abi.HANDLE, byref(c_uint64(self._handle)), 1, buffer, len(buffer), byref(size))
         return buffer.raw[: size.value]
 
     def free(self) -> None:
@@ -61,7 +58,7 @@ class Object:
         if self._handle:
             _ = self._identity
             self._call(lib.free)
-            self._handle = 0
+            self._disown()
 
     @functools.cached_property
     def _identity(self) -> bytes:
@@ -82,14 +79,17 @@ class Object:
     def __reduce__(self) -> tuple[Any, ...]:
         return from_bytes, (self.to_bytes(),)
 
-    def __del__(self) -> None:
-        if self._handle:
-            self._drop(self._handle)
+    # All of it is C, since a Ctrl-C that fell inside a Python __del__ would be ignored.
+    __del__ = property(operator.attrgetter("_drop"))
+    _drop: Callable[[], object] = int
 
     def _own(self, handle: int) -> Self:
-        # Module globals may be gone by the time of __del__.
-        self._drop, self._handle = lib.drop, handle
+        self._drop, self._handle = functools.partial(lib.drop, handle), handle
         return self
+
+    def _disown(self) -> int:
+        handle, self._handle, self._drop = self._handle, 0, int
+        return handle
 
     def _make(self, function: Callable[..., int], *args: object) -> None:
         handle = c_uint64()
@@ -104,13 +104,13 @@ class Object:
             raise failure(status, self._exceptions)
 
     def _call(self, function: Callable[..., int], *args: object) -> None:
-        self._check(attempt(function, self._handle, *args))
+        self._check(attempt(function, (self._handle, *args)))
 
     def _within(
         self, function: Callable[..., int], *args: object, undo: Callable[[], object] | None = None
     ) -> bool:
         """Is _call, but returns False if the time runs out."""
-        status = attempt(function, self._handle, *args, undo=undo)
+        status = attempt(function, (self._handle, *args), undo)
         if status and status != _abi.TIMEOUT:
             raise failure(status, self._exceptions)
         return not status

@@ -70,6 +70,7 @@ def start_command(
     name: str | None = None,
     node: Where = None,
     cpus: Iterable[int] = (),
+    gpus: int = 0,
     grace_period: float | None = None,
     detached: bool = False,
 ) -> Process:
@@ -85,6 +86,8 @@ def start_command(
             raise ValueError(f"{key!r} cannot be the name of an environment variable")
         chosen.append(Option(_abi.OPT_ENV, 0, c_string(key) + b"=" + c_string(value)))
     chosen += [Option(_abi.OPT_CPU, natural("a CPU", cpu, 31)) for cpu in cpus]
+    if gpus:
+        chosen.append(Option(_abi.OPT_GPUS, natural("gpus", gpus, 31)))
     if cwd is not None:
         chosen.append(Option(_abi.OPT_DIR, 0, c_string(cwd)))
     if name is not None:

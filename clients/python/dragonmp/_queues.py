@@ -48,7 +48,7 @@ class Queue(Object, Generic[T], kind=_abi.QUEUE):
         """Sends a copy of obj. It raises queue.Full if no room comes in time."""
         data = encode(obj)
         limit = _abi.FOREVER if block and timeout is None else seconds(timeout, block)
-        if status := attempt(lib.put, self._handle, _abi.MSGPACK, data, len(data), limit):
+        if status := attempt(lib.put, (self._handle, _abi.MSGPACK, data, len(data), limit)):
             raise queue.Full if status == _abi.TIMEOUT else failure(status)
 
     def get(self, block: bool = True, timeout: float | None = None) -> T:
@@ -122,7 +122,7 @@ class Connection(Object, Generic[T], kind=_abi.CONNECTION):
     _exceptions = {
         **EXCEPTIONS,
         _abi.BROKEN: BrokenPipeError,
-        **dict.fromkeys((_abi.CLOSED, _abi.BAD_HANDLE, _abi.WRONG_KIND, _abi.INVALID), OSError),
+        **dict.fromkeys((_abi.FAILED, _abi.CLOSED, _abi.BAD_HANDLE, _abi.WRONG_KIND, _abi.INVALID), OSError),
     }
     _closed = False
 
@@ -235,7 +235,7 @@ def wait(object_list: Iterable[Waitable], timeout: float | None = None) -> list[
     handles = (c_uint64 * len(objects))(*map(handle_of, objects))
     ready = (c_uint8 * len(objects))()
     here = [count_kept(thing) for thing in objects]
-    status = attempt(lib.wait_any, handles, len(objects), ready, seconds(timeout, not any(here)))
+    status = attempt(lib.wait_any, (handles, len(objects), ready, seconds(timeout, not any(here))))
     if status not in (_abi.OK, _abi.TIMEOUT):
         raise failure(status)
     return [thing for i, thing in enumerate(objects) if here[i] or (ready[i] and not status)]

@@ -2,7 +2,9 @@
 
 import contextlib
 import ctypes
+import functools
 import io
+import os
 import sys
 import traceback
 from collections.abc import Callable
@@ -45,12 +47,19 @@ def register(name: str) -> Callable[[F], F]:
 def serve() -> None:
     """Runs what Go started this process for, and exits. In any other process it returns at once."""
     for name in list(_functions)[len(_callbacks) :]:
-        _callbacks.append(_callback(_functions[name]))
+        _callbacks.append(_abi.Function(functools.partial(_run, _functions[name])))
         call(lib.register, name, _callbacks[-1], None)
+        # The library has taken this by now. A program that got it from os.environ's
+        # stale copy would take itself for the worker.
+        os.environ.pop("DRAGONMP_TOKEN", None)
     if isinstance(sys.stdout, io.TextIOWrapper) and not sys.stdout.closed:
         sys.stdout.reconfigure(line_buffering=True)  # a timeout kills without warning
-    code = ctypes.c_int32()
-    status = attempt(lib.serve, ctypes.byref(code))
+    code, hook = ctypes.c_int32(), sys.unraisablehook
+    sys.unraisablehook = functools.partial(_exit_if_escaped, hook)
+    try:
+        status = attempt(lib.serve, (ctypes.byref(code),))
+    finally:
+        sys.unraisablehook = hook
     if status == _abi.OK:
         sys.exit(code.value)
     if status != _abi.NOT_FOUND:
@@ -62,22 +71,33 @@ def cancelled() -> bool:
     return watch.cancelled()
 
 
-def _callback(function: Callable[[Any], object]) -> object:
-    def run(task: int, argument: int, size: int, _: object) -> int:
-        try:
-            watch.task = task
-            result = encode(function(decode(ctypes.string_at(argument, size))))
-            return lib.task_result(task, _abi.MSGPACK, result, len(result))
-        except SystemExit as request:
-            _exit(request.code)
-        except BaseException as error:
-            _report(task, error)
-            return _STATUSES.get(type(error), _abi.FAILED)
-        finally:
-            watch.task = 0
-            _flush()
+def _run(function: Callable[[Any], object], task: int, argument: int, size: int, _: object) -> int:
+    try:
+        watch.task = task
+        result = encode(function(decode(memoryview((ctypes.c_char * size).from_address(argument)).cast("B"))))
+        return lib.task_result(task, _abi.MSGPACK, result, len(result))
+    except SystemExit as request:
+        _exit(request.code)
+    except BaseException as error:
+        _report(task, error)
+        return _STATUSES.get(type(error), _abi.FAILED)
+    finally:
+        watch.task = 0
+        _flush()
 
-    return _abi.Function(run)
+
+def _exit_if_escaped(otherwise: Callable[[Any], object], report: Any) -> None:
+    """Ends the process if a signal handler raised in _run but outside its try.
+
+    ctypes would ignore that, and give the library a status at random.
+    """
+    frames, error = report.exc_traceback, report.exc_value
+    if not frames or frames.tb_frame.f_code is not _run.__code__:
+        otherwise(report)
+    elif isinstance(error, SystemExit):
+        _exit(error.code)
+    else:
+        _exit("".join(traceback.format_exception(error)))
 
 
 def _report(task: int, error: BaseException) -> None:

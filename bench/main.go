@@ -86,7 +86,7 @@ func run(only string, rounds int, scale float64) error {
 	}
 	defer os.RemoveAll(folder)
 	fmt.Println("| Case | dragonmp | Peer | Its time | Ratio | Goal |\n|---|--:|---|--:|--:|--:|")
-	for _, b := range slices.Concat(benchmarks(), remoteBenchmarks(), fabricBenchmarks()) {
+	for _, b := range slices.Concat(benchmarks(), []benchmark{pythonClient()}, remoteBenchmarks(), fabricBenchmarks()) {
 		if !filter.MatchString(b.name) {
 			continue
 		}

@@ -17,7 +17,6 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from multiprocessing.connection import Connection
-    from multiprocessing.process import BaseProcess
     from multiprocessing.queues import Queue
     from multiprocessing.sharedctypes import Synchronized
     from multiprocessing.synchronize import Barrier
@@ -48,11 +47,11 @@ def queue_round_trip(count: int) -> int:
     back: Queue[bytes] = fork.Queue()
     child = fork.Process(target=echo, args=(there, back))
     child.start()
-    return exchange(count, there.put, back.get, child)
+    return exchange(count, there.put, back.get, child.join)
 
 
 def exchange(
-    count: int, send: Callable[[bytes], None], receive: Callable[[], bytes], child: BaseProcess
+    count: int, send: Callable[[bytes], None], receive: Callable[[], bytes], join: Callable[[], None]
 ) -> int:
     message = bytes(range(64))
 
@@ -62,7 +61,7 @@ def exchange(
 
     elapsed = timed(count, round_trip)
     send(b"")
-    child.join()
+    join()
     return elapsed
 
 
@@ -182,7 +181,7 @@ def pipe_round_trip(count: int) -> int:
     ours, theirs = fork.Pipe()
     child = fork.Process(target=echo_pipe, args=(theirs,))
     child.start()
-    return exchange(count, ours.send, ours.recv, child)
+    return exchange(count, ours.send, ours.recv, child.join)
 
 
 CASES: dict[str, Callable[[int], int]] = {

@@ -97,7 +97,7 @@ def _exit_if_escaped(otherwise: Callable[[Any], object], report: Any) -> None:
     elif isinstance(error, SystemExit):
         _exit(error.code)
     else:
-        _exit("".join(traceback.format_exception(error)))
+        _exit("".join(traceback.format_exception(error)).rstrip())
 
 
 def _report(task: int, error: BaseException) -> None:

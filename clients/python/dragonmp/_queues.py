@@ -122,7 +122,7 @@ class Connection(Object, Generic[T], kind=_abi.CONNECTION):
     _exceptions = {
         **EXCEPTIONS,
         _abi.BROKEN: BrokenPipeError,
-        **dict.fromkeys((_abi.FAILED, _abi.CLOSED, _abi.BAD_HANDLE, _abi.WRONG_KIND, _abi.INVALID), OSError),
+        **dict.fromkeys((_abi.CLOSED, _abi.BAD_HANDLE, _abi.WRONG_KIND, _abi.INVALID), OSError),
     }
     _closed = False
 

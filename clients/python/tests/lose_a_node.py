@@ -1,9 +1,12 @@
 """The first process of a job of two nodes, which kills the second node's agent."""
 
+import contextlib
+
 import dragonmp
 
 q = dragonmp.Queue(node=1)
-dragonmp.start_command(["sh", "-c", "kill -9 $PPID"], node=1)
+with contextlib.suppress(dragonmp.NodeLostError):  # the loss can outrun the news of the start
+    dragonmp.start_command(["sh", "-c", "kill -9 $PPID"], node=1)
 try:
     q.get()
 except dragonmp.NodeLostError:

@@ -124,8 +124,8 @@ func TestADamagedConfigStopsEverythingUntilItIsRemoved(t *testing.T) {
 
 func TestTheLaunchersConfigHoldsOnEveryNode(t *testing.T) {
 	s, u := newSite(t), newUser(t)
-	if dl.Unavailable != nil {
-		t.Skip(dl.Unavailable)
+	if dl.ErrUnavailable != nil {
+		t.Skip(dl.ErrUnavailable)
 	}
 	u.expect("config add --tcp-runtime --cuda-runtime-libname=/launchers/own.so", 0, "")
 	theirs := filepath.Join(s.hosts, "127.0.0.3", ".config", "dragonmp")

@@ -83,7 +83,7 @@ func version() string {
 		module = info.Main.Version
 	}
 	text := fmt.Sprintf("%s %s %s/%s", module, runtime.Version(), runtime.GOOS, runtime.GOARCH)
-	if dl.Unavailable != nil {
+	if dl.ErrUnavailable != nil {
 		text += " (loads no libraries)"
 	}
 	return text

@@ -14,7 +14,7 @@ func TestHSTAWithNoUsableLibraryListsWhatWasTried(t *testing.T) {
 	dir := t.TempDir()
 	s.save("ucx-runtime-lib", dir)
 	want := `(?s)no usable library.*\n  ` + dir + `/libucp.so: .*No such file.*\n  ` + dir + `/libucp.so.0: `
-	if dl.Unavailable != nil {
+	if dl.ErrUnavailable != nil {
 		want = "loads no libraries"
 	}
 	for _, c := range []struct{ flags, overlay string }{

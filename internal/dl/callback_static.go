@@ -3,4 +3,4 @@
 package dl
 
 // Callback cannot be reached, since there is no library to call it.
-func Callback(any) Func { panic(Unavailable) }
+func Callback(any) Func { panic(ErrUnavailable) }

@@ -6,8 +6,11 @@ import (
 	"github.com/ebitengine/purego"
 )
 
-// Unavailable says why this build can load nothing, and is nil if it can.
-var Unavailable error
+// ErrUnavailable says why this build can load nothing, and is nil if it can.
+var ErrUnavailable error
+
+// A Library stays loaded until the process ends.
+type Library struct{ handle uintptr }
 
 // Open loads a library by its path, or by its name from the loader's search path.
 // Whatever its constructors do, signals are handled afterwards as they were before.

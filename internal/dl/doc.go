@@ -3,8 +3,5 @@
 // dragonmp_static, and on macOS, it links nothing and [Open] always fails.
 package dl
 
-// A Library stays loaded until the process ends.
-type Library struct{ handle uintptr }
-
 // A Func is the address of a C function of integers and pointers.
 type Func uintptr

@@ -4,17 +4,20 @@ package dl
 
 import "errors"
 
-// Unavailable says why this build can load nothing, and is nil if it can.
-var Unavailable = errors.New("this dragonrun loads no libraries; that takes one for Linux, built without the tag dragonmp_static")
+// ErrUnavailable says why this build can load nothing, and is nil if it can.
+var ErrUnavailable = errors.New("this dragonrun loads no libraries; that takes one for Linux, built without the tag dragonmp_static")
+
+// A Library cannot be had.
+type Library struct{}
 
 // Open fails.
-func Open(string) (*Library, error) { return nil, Unavailable }
+func Open(string) (*Library, error) { return nil, ErrUnavailable }
 
 // Func fails.
-func (*Library) Func(string) (Func, error) { return 0, Unavailable }
+func (*Library) Func(string) (Func, error) { return 0, ErrUnavailable }
 
 // Call cannot be reached, since there is no Func.
-func (Func) Call(...uintptr) uintptr { panic(Unavailable) }
+func (Func) Call(...uintptr) uintptr { panic(ErrUnavailable) }
 
 // KeepSignals runs f.
 func KeepSignals(f func()) { f() }

@@ -27,8 +27,8 @@ func (r *report) saved() siteconfig.Config {
 // gpus never fails, since a job that asks for none runs all the same.
 func (r *report) gpus(site siteconfig.Config, grant []string) {
 	found := gpu.Search(site, append(os.Environ(), grant...))
-	if dl.Unavailable != nil {
-		r.line("skipped", "GPU libraries", "%v", dl.Unavailable)
+	if dl.ErrUnavailable != nil {
+		r.line("skipped", "GPU libraries", "%v", dl.ErrUnavailable)
 	}
 	for _, a := range found.Attempts {
 		if what := fmt.Sprint(a.Vendor, " library"); a.Err != nil {

@@ -112,7 +112,7 @@ func Search(site siteconfig.Config, env []string) (result Result) {
 
 // load returns the first library that gives an answer, even that there is no GPU.
 func (result *Result) load(r api, site siteconfig.Config, host device.Host, env []string) (string, []device.Device) {
-	if dl.Unavailable != nil {
+	if dl.ErrUnavailable != nil {
 		return "", nil
 	}
 	for _, path := range r.candidates(r.saved(site)) {

@@ -57,8 +57,8 @@ func (o Options) candidates() (list []candidate) {
 
 // Find loads one library after another, until use takes one. The error lists what was tried.
 func Find(o Options, use func(hsta.Opener) error) error {
-	if dl.Unavailable != nil {
-		return fmt.Errorf("hsta cannot be used: %w", dl.Unavailable)
+	if dl.ErrUnavailable != nil {
+		return fmt.Errorf("hsta cannot be used: %w", dl.ErrUnavailable)
 	}
 	nursery.HideLaterDescriptors() // the libraries open theirs without O_CLOEXEC
 	var tried strings.Builder

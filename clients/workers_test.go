@@ -82,7 +82,8 @@ func callForeign[A, R any](ctx context.Context, program, name string, arg A, opt
 func requireCrash(t require.TestingT, err error) {
 	var exit *mp.ExitError
 	require.ErrorAs(t, err, &exit)
-	require.Regexp(t, "SIGSEGV", exit.Error())
+	require.Equal(t, syscall.SIGSEGV, exit.Signal)
+	require.Empty(t, exit.Stderr, "the crash is not Go's to report")
 }
 
 func TestForeignWorkers(t *testing.T) {
@@ -166,6 +167,8 @@ func processErrors(w cWorker) {
 	_, err = callForeign[int, int](w.ctx, w.program, "absent", 0)
 	require.ErrorContains(w, err, `no function "absent"; register it before`)
 	_, err = callForeign[string, int](w.ctx, w.program, "crash", filepath.Join(w.TempDir(), "crashed"))
+	requireCrash(w, err)
+	_, err = callForeign[int, int](w.ctx, w.program, "send_self", int(syscall.SIGSEGV))
 	requireCrash(w, err)
 }
 

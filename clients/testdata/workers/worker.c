@@ -2,6 +2,7 @@
 #define _GNU_SOURCE
 #include <dragonmp.h>
 #include <fcntl.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/wait.h>
@@ -62,6 +63,12 @@ FUNCTION(crash) {
     if (access(path, F_OK) == 0) return give(task, 1);
     close(creat(path, 0600));
     return give(task, *nowhere);
+}
+
+FUNCTION(send_self) {
+    int32_t number;
+    TAKE(DRAGONMP_INT32, &number, 1);
+    return raise(number);
 }
 
 FUNCTION(quit) {
@@ -146,7 +153,8 @@ int main(void) {
     int32_t code;
     if (REGISTER(set_offset) || REGISTER(square) || REGISTER(echo) || REGISTER(fail_silently) || REGISTER(on_main_thread) ||
         REGISTER(node) || REGISTER(crash) || REGISTER(quit) || REGISTER(ask) || REGISTER(poll_cancelled) || REGISTER(hang) ||
-        REGISTER(make_pipe) || REGISTER(print) || REGISTER(misuse) || REGISTER(forks) || dragonmp_serve(&code)) {
+        REGISTER(make_pipe) || REGISTER(print) || REGISTER(misuse) || REGISTER(forks) || REGISTER(send_self) ||
+        dragonmp_serve(&code)) {
         fprintf(stderr, "%s\n", dragonmp_last_error());
         return 9;
     }

@@ -19,6 +19,7 @@ func benchmarks() []benchmark {
 		{"Dict put and get", ours(1_000_000, dictPutAndGet), python(4000, "dict"), 50},
 		{"Shared counter, two processes", ours(2_000_000, sharedCounter), python(100_000, "counter"), 3},
 		{"Pipe round trip, 64 bytes", ours(200_000, pipeRoundTrip), python(5000, "pipe_round_trip"), 15},
+		{"Queue round trip between C programs", ours(200_000, cRoundTrip), side{"Go", 200_000, queueRoundTrip}, 1.0 / 3},
 		{"Word count", ours(1, countWords(onPool)), side{"goroutines", 1, countWords(onGoroutines)}, 0.8},
 	}
 }

@@ -1,0 +1,42 @@
+package main
+
+import (
+	"context"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+)
+
+var roundTripProgram = sync.OnceValues(func() (string, error) {
+	folder, err := library()
+	if err != nil {
+		return "", err
+	}
+	root, err := moduleRoot()
+	if err != nil {
+		return "", err
+	}
+	compiler, err := goSays("env", "CC")
+	if err != nil {
+		return "", err
+	}
+	program := filepath.Join(folder, "roundtrip")
+	argv := append(strings.Fields(compiler), "-O2", "-o", program, filepath.Join(root, "bench", "testdata", "roundtrip.c"),
+		"-I"+filepath.Join(root, "clients", "c"), "-L"+folder, "-Wl,-rpath,"+folder, "-ldragonmp")
+	build := exec.Command(argv[0], argv[1:]...)
+	build.Stderr = os.Stderr
+	return program, build.Run()
+})
+
+// cRoundTrip is queueRoundTrip between two C programs.
+func cRoundTrip(ctx context.Context, count int) (time.Duration, error) {
+	program, err := roundTripProgram()
+	if err != nil {
+		return 0, err
+	}
+	return reported(ctx, nil, filepath.Join(filepath.Dir(program), "dragonrun"), program, strconv.Itoa(count))
+}

@@ -102,6 +102,9 @@ func (d *decoder) decodeExt(pl *plan, p pointer, ext byte, body []byte) (err err
 		*at[time.Time](p), err = decodeTime(ext, body)
 		return err
 	case ext == extHandle && pl.op == opHandle:
+		if err := pl.checkKind(body); err != nil {
+			return err
+		}
 		return d.decodeHandle(at[Handle](p), body)
 	}
 	return fmt.Errorf("got ext type %d, want %v", int8(ext), pl.typ)

@@ -27,6 +27,7 @@ type Handle struct {
 const (
 	handleBytes = 18
 	ticketBytes = 4
+	kindByte    = 16
 )
 
 var (
@@ -47,6 +48,17 @@ func OnHandle(kind uint8, fn func(Handle) error) {
 // be called only while packages are being initialized.
 func OnArrival(kind uint8, fn func(Handle)) {
 	arrivalHooks[kind] = fn
+}
+
+// CheckKind, if set, says why a handle of some kind cannot be decoded as the type with a
+// qualified name. It may be set only while packages are being initialized.
+var CheckKind func(typeName string, kind uint8) error
+
+func (pl *plan) checkKind(body []byte) error {
+	if CheckKind == nil || len(body) < handleBytes {
+		return nil
+	}
+	return CheckKind(pl.name, body[kindByte])
 }
 
 // handleSize is the size of an encoded handle, without its type's name.
@@ -111,7 +123,7 @@ func sizeOfHandleIn(body []byte) int {
 	if len(body) < handleBytes {
 		return handleBytes
 	}
-	return handleSize(body[16])
+	return handleSize(body[kindByte])
 }
 
 func checkHandleSize(body []byte) error {
@@ -125,7 +137,7 @@ func handleIn(body []byte) Handle {
 	le := binary.LittleEndian
 	return Handle{
 		Job: le.Uint32(body), Node: le.Uint32(body[4:]), ID: le.Uint32(body[8:]), Gen: le.Uint32(body[12:]),
-		Kind: body[16], Part: body[17],
+		Kind: body[kindByte], Part: body[kindByte+1],
 	}
 }
 

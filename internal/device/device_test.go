@@ -121,12 +121,11 @@ func TestAGPUWithoutAUUIDIsChosenInPCIOrder(t *testing.T) {
 func TestAContainerWithoutTheDriversFolder(t *testing.T) {
 	tree := shuffled(t, "H100")
 	tree.Remove("proc")
-	_, err := device.Find(lookup(tree, ""))
-	require.ErrorContains(t, err, "/proc/driver/nvidia/gpus")
-	assert.Empty(t, find(t, tree, "CUDA_VISIBLE_DEVICES="))
+	checkGrants(t, tree, map[string]string{"": "nvidia0 nvidia1 nvidia2 nvidia10", "CUDA_VISIBLE_DEVICES=3,1": "nvidia10 nvidia1", "CUDA_VISIBLE_DEVICES=": ""})
+	assert.Equal(t, []string{"CUDA_VISIBLE_DEVICES=3", "CUDA_DEVICE_ORDER=PCI_BUS_ID"}, device.Environment(find(t, tree, "")[3:]))
 
 	host, seen := device.NewHost(lookup(tree, "")), []device.Sighting{{BusID: bus(1), UUID: uuid(10)}}
-	_, err = host.Identify(device.NVIDIA, seen)
+	_, err := host.Identify(device.NVIDIA, seen)
 	require.ErrorContains(t, err, "NVML")
 
 	for _, name := range []string{"0", "1", "2"} {

@@ -19,7 +19,8 @@ const (
 
 func nvidiaName(minor int) string { return "nvidia" + strconv.Itoa(minor) }
 
-// nvidiaCards are in PCI order, as far as that is known.
+// nvidiaCards are in PCI order. Without the driver's folder the files' order stands
+// in for it, which may give a GPU another's name, but gives each exactly one.
 func (h Host) nvidiaCards() (cards []card) {
 	described := map[string]card{}
 	dirs, _ := os.ReadDir(filepath.Join(h.root, nvidiaProc))
@@ -52,8 +53,6 @@ func (h Host) nvidiaGrant(cards []card) ([]card, error) {
 		return migCards(items), nil
 	case restricted && !isIndex(items[0]) && !strings.HasPrefix(items[0], uuidPrefix):
 		return nil, nil
-	case len(cards) > 1 && cards[0].BusID == "":
-		return nil, fmt.Errorf("without /%s nothing says which file is which of CUDA's devices; %s", nvidiaProc, useLibrary)
 	case !restricted:
 		return cards, nil
 	case strings.Contains(list, uuidPrefix) && len(pick(cards, list)) < len(items) && slices.ContainsFunc(cards, func(c card) bool { return c.uuid == "" }):

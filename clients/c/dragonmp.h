@@ -26,10 +26,10 @@
  *           the library's.
  * Fork.     The library does not work in a forked child: every call there returns
  *           DRAGONMP_FORKED. Fork followed by exec is fine.
- * Exit.     exit, or a return from main, delivers the messages that are still on
- *           their way to other nodes. Unless its status is 0, it counts as a death,
- *           which breaks the process's barriers. A lock held at any exit gives
- *           DRAGONMP_OWNER_DIED.
+ * Exit.     An exit with status 0 waits for the messages that are still on their way
+ *           to other nodes, as dragonmp_flush does. Any other end is a death: those
+ *           messages still arrive, and the process's barriers break. A lock held at
+ *           any end gives DRAGONMP_OWNER_DIED.
  */
 #ifndef DRAGONMP_H
 #define DRAGONMP_H
@@ -105,6 +105,7 @@ const char *dragonmp_last_error(void);
  *
  * Handles may lie anywhere inside msgpack, as ext type 4: dragonmp_encode and
  * dragonmp_decode convert them. A process holds each pipe's end in what it receives.
+ * Go takes a handle from here into a field of its type, but not into `any`.
  */
 typedef int32_t dragonmp_type;
 enum {
@@ -459,7 +460,10 @@ dragonmp_status dragonmp_dict_scan(dragonmp_handle dict, int32_t with_values, dr
 
 /* ---- Processes ---- */
 
-/* Starts a program, with no shell. argv ends with NULL. The process ends when this one does. */
+/*
+ * Starts a program, with no shell, in this process's environment. argv ends with NULL. The process
+ * ends when this one does. It holds a pipe's end that it is given from the moment this returns.
+ */
 dragonmp_status dragonmp_start(const char *const *argv, const dragonmp_option *options, size_t option_count,
                                dragonmp_handle *process);
 

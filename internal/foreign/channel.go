@@ -147,6 +147,9 @@ func (t *Thread) Flush(h Handle, timeout float64) error {
 		return err
 	}
 	if c, _ := o.channel(); c.queue != nil {
+		if timeout >= 0 { // there is no try, and with no time it might not even look
+			timeout = max(timeout, headStart.Seconds())
+		}
 		return t.await(timeout, wait{do: c.queue.Flush, restartable: true})
 	}
 	return o.wrongKind()

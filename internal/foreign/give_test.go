@@ -45,7 +45,7 @@ func TestEachCommandIsGivenItsOwnObjects(t *testing.T) {
 	hidden, err := mp.NewEvent(ctx)
 	require.NoError(t, err)
 	require.NoError(t, mp.Publish(ctx, "end", hidden))
-	defer hidden.Free()
+	t.Cleanup(func() { assert.NoError(t, hidden.Free()) })
 	for x := range 2 {
 		ours, theirs, err := mp.Pipe[int](ctx)
 		require.NoError(t, err)
@@ -103,7 +103,7 @@ func TestAHandleOfTheWrongKindOrElement(t *testing.T) {
 	h, err := adopt(codec.Unwrap(floats))
 	require.NoError(t, err)
 	require.NoError(t, h.Publish("floats"))
-	defer floats.Free()
+	t.Cleanup(func() { assert.NoError(t, floats.Free()) })
 
 	_, err = mp.Open[*mp.Queue[int]](ctx, "floats")
 	assert.ErrorContains(t, err, "it is a *Array, not a *Queue[int]")

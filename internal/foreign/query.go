@@ -66,11 +66,10 @@ func (t *Thread) Query(h Handle, what int32) (int, error) {
 			return int(o.name.Part), nil
 		}
 	case *mp.Barrier:
-		if what == queryWaiting {
-			state, err := typed.State()
+		switch state, err := typed.State(); what {
+		case queryWaiting:
 			return state.Waiting, err
-		} else if what == queryBroken {
-			state, err := typed.State()
+		case queryBroken:
 			return number(state.Broken), err
 		}
 	case *process:

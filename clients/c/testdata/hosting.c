@@ -131,6 +131,17 @@ static void each_thread_has_its_error(void) {
     CHECK(strlen(dragonmp_last_error()) < sizeof name - 1);
 }
 
+static void *put_one(void *q) { return put_int(*(dragonmp_handle *)q, 1), NULL; }
+
+static void threads_come_and_go(void) {
+    dragonmp_handle q = make(DRAGONMP_QUEUE, 0);
+    for (int i = 0; i < 100; i++) {
+        pthread_t sender = in_thread(put_one, &q);
+        CHECK(get_int(q) == 1);
+        join(sender);
+    }
+}
+
 static volatile sig_atomic_t handled;
 
 static void use_much_stack(int signal) {
@@ -300,7 +311,7 @@ int main(int argc, char **argv) {
     static const entry entries[] = {
         CASE(interrupts), CASE(interrupt_from_a_handler), CASE(checks_leave_a_wait_alone), CASE(each_thread_has_its_error),
         CASE(handlers_run_inside_calls), CASE(a_blocked_signal_stays_pending), CASE(default_actions), CASE(calls_after_fork),
-        CASE(a_fork_does_not_stand_in_for_its_parent), CASE(exit_delivers_what_was_buffered),
+        CASE(a_fork_does_not_stand_in_for_its_parent), CASE(exit_delivers_what_was_buffered), CASE(threads_come_and_go),
         PART(wait_for_ever), PART(exit_from_a_handler), PART(write_to_no_one), PART(fault), PART(fault_with_handler),
         PART(die_and_leave_a_fork), PART(hold_fork_and_die), PART(send_and_exit), PART(outside_a_job), PART(print_rank),
     };

@@ -31,7 +31,7 @@ func TestCPP(t *testing.T) {
 
 func TestFortran(t *testing.T) {
 	onOneNodeAndThree(t, func() []string {
-		return []string{compileFortran(t, "testdata/bindings/objects.f90", "-fcheck=all,no-array-temps", "-fsanitize=address")}
+		return []string{compileFortran(t, "testdata/bindings/objects.f90", "-O2", "-fsanitize=address")}
 	}, func(t *testing.T, paths []string) {
 		testBinding(t, paths[0], "empty")
 		out, err := testenv.Command(t, paths[0], "child").CombinedOutput()

@@ -29,6 +29,8 @@ module dragonmp_core
     type(dragonmp_object) :: object = dragonmp_object()
   end type dragonmp_option
 
+  ! Pass this, and a place, by value. With intent(in), gfortran's optimizer takes it that
+  ! nothing is written through the pointers inside.
   type :: payload
     integer(c_int32_t) :: type
     type(c_ptr) :: data
@@ -213,8 +215,8 @@ module dragonmp_places
 contains
 
   integer(c_int32_t) function send_payload(to, x) result(status)
-    type(place), intent(in) :: to
-    type(payload), intent(in) :: x
+    type(place), value :: to
+    type(payload), value :: x
     associate (key => to%other)
       select case (to%which)
       case (in_channel)
@@ -236,8 +238,8 @@ contains
   end function send_payload
 
   integer(c_int32_t) function create_value(to, x) result(status)
-    type(place), intent(in) :: to
-    type(payload), intent(in) :: x
+    type(place), value :: to
+    type(payload), value :: x
     type(c_option), pointer :: options(:)
     integer(c_int64_t), pointer :: handle
     call c_f_pointer(to%other%data, options, [to%other%count])
@@ -246,8 +248,8 @@ contains
   end function create_value
 
   integer(c_int32_t) function encode(to, x) result(status)
-    type(place), intent(in) :: to
-    type(payload), intent(in) :: x
+    type(place), value :: to
+    type(payload), value :: x
     type(dragonmp_packed), pointer :: packed
     type(c_ptr), target :: memory
     integer(c_size_t) :: length
@@ -260,8 +262,8 @@ contains
   end function encode
 
   integer(c_int32_t) function receive_payload(from, x, count) result(status)
-    type(place), intent(in) :: from
-    type(payload), intent(in) :: x
+    type(place), value :: from
+    type(payload), value :: x
     integer(c_size_t), intent(out) :: count
     count = 0
     associate (key => from%other)
@@ -282,7 +284,7 @@ contains
 
   ! The caller gives the memory back with c_deallocate.
   integer(c_int32_t) function receive_new(from, type, memory, count) result(status)
-    type(place), intent(in) :: from
+    type(place), value :: from
     integer, intent(in) :: type
     type(c_ptr), intent(out), target :: memory
     integer(c_size_t), intent(out) :: count

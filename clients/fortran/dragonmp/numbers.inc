@@ -32,20 +32,20 @@ contains
   end function payload_of
 
   integer(c_int32_t) function send(to, x)
-    type(place), intent(in) :: to
+    type(place), value :: to
     SENT
     send = send_payload(to, payload_of(x))
   end function send
 
   integer(c_int32_t) function receive(from, x, count)
-    type(place), intent(in) :: from
+    type(place), value :: from
     RECEIVED
     integer(c_size_t), intent(out) :: count
     receive = receive_payload(from, payload_of(x), count)
   end function receive
 
   integer(c_int32_t) function receive_growing(from, x) result(status)
-    type(place), intent(in) :: from
+    type(place), value :: from
     GROWING
     ELEMENT, pointer :: numbers(:)
     type(c_ptr) :: memory

@@ -12,7 +12,7 @@ module dragonmp_of_logical
 contains
 
   integer(c_int32_t) function send(to, x)
-    type(place), intent(in) :: to
+    type(place), value :: to
     SENT
     integer(c_int8_t), target :: byte
     byte = merge(1_c_int8_t, 0_c_int8_t, x)
@@ -20,7 +20,7 @@ contains
   end function send
 
   integer(c_int32_t) function receive(from, x, count) result(status)
-    type(place), intent(in) :: from
+    type(place), value :: from
     RECEIVED
     integer(c_size_t), intent(out) :: count
     integer(c_int8_t), target :: byte
@@ -44,13 +44,13 @@ module dragonmp_of_string
 contains
 
   integer(c_int32_t) function send(to, x)
-    type(place), intent(in) :: to
+    type(place), value :: to
     SENT
     send = send_payload(to, text_payload(x))
   end function send
 
   integer(c_int32_t) function receive(from, x, count) result(status)
-    type(place), intent(in) :: from
+    type(place), value :: from
     RECEIVED
     integer(c_size_t), intent(out) :: count
     character(:), allocatable, target :: with_nul
@@ -61,7 +61,7 @@ contains
   end function receive
 
   integer(c_int32_t) function receive_growing(from, x) result(status)
-    type(place), intent(in) :: from
+    type(place), value :: from
     GROWING
     type(c_ptr) :: memory
     integer(c_size_t) :: count
@@ -86,13 +86,13 @@ module dragonmp_of_object
 contains
 
   integer(c_int32_t) function send(to, x)
-    type(place), intent(in) :: to
+    type(place), value :: to
     SENT
     send = send_payload(to, payload(DRAGONMP_HANDLE, c_loc(x%handle), 1))
   end function send
 
   integer(c_int32_t) function receive(from, x, count)
-    type(place), intent(in) :: from
+    type(place), value :: from
     RECEIVED
     integer(c_size_t), intent(out) :: count
     receive = receive_payload(from, payload(DRAGONMP_HANDLE, c_loc(x%handle), 1), count)
@@ -113,13 +113,13 @@ module dragonmp_of_packed
 contains
 
   integer(c_int32_t) function send(to, x)
-    type(place), intent(in) :: to
+    type(place), value :: to
     SENT
     send = send_payload(to, packed_payload(x))
   end function send
 
   integer(c_int32_t) function receive(from, x, count) result(status)
-    type(place), intent(in) :: from
+    type(place), value :: from
     RECEIVED
     integer(c_size_t), intent(out) :: count
     type(c_ptr) :: memory

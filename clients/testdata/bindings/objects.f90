@@ -291,7 +291,8 @@ contains
     call dragonmp_wait(child)
     call dragonmp_self(nodes=nodes)
     call dragonmp_node(nodes - 1, text, cpus)
-    call expect(len(text) > 0 .and. cpus > 0 .and. dragonmp_version() >= 1000, 'a node')
+    call expect(len(text) > 0 .and. cpus > 0, 'a node')
+    call expect(dragonmp_version() >= 1000, 'a version')
   end subroutine
 
   subroutine add_up(task, argument, stat)

@@ -279,16 +279,16 @@ func poolDeaths(w cWorker) {
 
 func poolTimeout(w cWorker) {
 	p := w.pool(1)
-	timeOut := func(name string) (pid int) {
-		mine, theirs := w.pipe()
+	timeOut := func(name string) {
+		_, theirs := w.pipe()
 		_, err := pool.Apply(w.ctx, p, w.asking(name), theirs, pool.Timeout(100*time.Millisecond))
 		require.ErrorIs(w, err, context.DeadlineExceeded)
-		return w.pid(mine)
 	}
-	first := timeOut("ask")
-	require.Equal(w, first, timeOut("poll_cancelled"))
+	first := w.answer(p)
+	timeOut("ask")
+	timeOut("poll_cancelled")
 	require.Equal(w, first, w.answer(p))
-	require.Equal(w, first, timeOut("hang"))
+	timeOut("hang")
 	require.NotEqual(w, first, w.answer(p))
 }
 

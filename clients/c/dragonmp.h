@@ -492,7 +492,8 @@ typedef uint64_t dragonmp_task;
  * The argument is msgpack, for dragonmp_decode, and lasts until the function returns. Return
  * DRAGONMP_OK, with a result of nil unless dragonmp_task_result was called. Any other status
  * is an error: the one given to dragonmp_task_error, or else that status with the thread's
- * last error as its text.
+ * last error as its text. That is "" when the function begins. Either way, Go's errors.Is
+ * finds its own error for the status, such as mp.ErrClosed.
  */
 typedef dragonmp_status (*dragonmp_function)(dragonmp_task task, const void *argument, size_t size, void *user);
 
@@ -501,7 +502,7 @@ dragonmp_status dragonmp_register(const char *name, dragonmp_function function, 
 /*
  * Runs what this process was started for, calling the functions on this thread. Then it sets
  * the code with which the program must exit. If the process was not started to run a function,
- * it returns DRAGONMP_NOT_FOUND at once.
+ * it returns DRAGONMP_NOT_FOUND at once. A process serves only once.
  */
 dragonmp_status dragonmp_serve(int32_t *exit_code);
 

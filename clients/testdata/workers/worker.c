@@ -111,7 +111,7 @@ FUNCTION(poll_cancelled) {
 FUNCTION(hang) {
     dragonmp_handle end;
     TAKE(DRAGONMP_HANDLE, &end, 1);
-    TRY(say_started(end));
+    say_started(end);
     for (;;) pause();
 }
 

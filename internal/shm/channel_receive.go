@@ -111,7 +111,8 @@ func (n *Node) declines(c *Call, o object, head uint64, s stamp) bool {
 	} else {
 		message = n.bytes(head+8, s.value())
 	}
-	misfit := codec.Want(c.C).Check(message)
+	want := codec.Want(c.C)
+	misfit := want.Check(message)
 	if misfit != nil {
 		c.N = uint64(misfit.Needed) + 1
 		c.copyOut([]byte(misfit.Reason))

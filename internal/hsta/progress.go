@@ -13,6 +13,8 @@ const (
 	spinTime      = 50 * time.Microsecond
 	pieceSpinTime = 500 * time.Microsecond
 
+	turnsPerYield = 16
+
 	// With no event to wait for, a nap is an eighth of the quiet so far, up to this.
 	longestNap = 4 * time.Millisecond
 	// A library has timers that only polling serves.
@@ -21,14 +23,16 @@ const (
 
 // progress drives a port until it is closed.
 func (n *Network) progress(p *port) {
-	for lastEvent := time.Now(); ; {
+	for lastEvent, turn := time.Now(), 0; ; turn++ {
 		n.mu.Lock()
 		if n.port != p {
 			n.mu.Unlock()
 			return
 		}
 		p.retry()
-		if active := p.endpoint.Poll(); n.collect() || active {
+		active := p.endpoint.Poll()
+		finished := n.collect()
+		if finished || active {
 			lastEvent = time.Now()
 		}
 		quiet := time.Since(lastEvent)
@@ -39,7 +43,10 @@ func (n *Network) progress(p *port) {
 		n.mu.Unlock()
 
 		if sleep == 0 {
-			runtime.Gosched()
+			// Gosched wakes an idle thread, which then competes for the CPU.
+			if finished || turn%turnsPerYield == 0 {
+				runtime.Gosched()
+			}
 			if quiet > spinTime/10 {
 				shm.YieldCPU()
 			}

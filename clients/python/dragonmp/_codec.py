@@ -15,7 +15,7 @@ from ._numbers import decode_slice, elements_of, is_numpy
 from ._object import Object, from_bytes
 
 _SLICE, _COMPLEX, _ZONED_TIME, _HANDLE = 1, 2, 3, 4
-_EXT16, _EXT32 = 0xC8, 0xC9
+_BIN8, _EXT16, _EXT32 = 0xC4, 0xC8, 0xC9
 _TIMESTAMP_AS_DATETIME = 3
 _TEXT_ERRORS = "surrogateescape"  # a Go string need not be UTF-8
 _PACKER_BYTES = 1 << 20  # a packer that has grown beyond this is not kept
@@ -55,6 +55,8 @@ def _convert(value: Any) -> object:
 
 def encode(value: object) -> bytes:
     """Returns value as msgpack, or raises TypeError."""
+    if type(value) is bytes and len(value) < 256:  # for which the packer's set-up is most of the cost
+        return b"%c%c%b" % (_BIN8, len(value), value)
     try:
         packer = _packers.pop()
     except IndexError:
@@ -98,9 +100,12 @@ def _with_tuple_keys(pairs: Iterable[tuple[object, object]]) -> dict[Any, object
 def decode(data: bytes | memoryview, pairs: object = None) -> Any:
     """Returns the value of one msgpack value, or raises DecodeError. It keeps no reference to data."""
     try:
-        if _EXT16 <= data[0] <= _EXT32:
+        tag = data[0]
+        if tag == _BIN8 and data[1] == len(data) - 2:
+            return bytes(data[2:])
+        if _EXT16 <= tag <= _EXT32:
             # As in encode, a large slice is copied only once.
-            head = 3 if data[0] == _EXT16 else 5
+            head = 3 if tag == _EXT16 else 5
             if data[head] == _SLICE:
                 return decode_slice(memoryview(data)[head + 1 :])
         return msgpack.unpackb(

@@ -1,0 +1,11 @@
+//go:build dragonmp_hpc
+
+package ofi
+
+import (
+	"testing"
+
+	"go.uber.org/goleak"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }

@@ -14,8 +14,6 @@ import (
 	"dragonmp.example/worker"
 )
 
-var ownAgent = worker.Register("ownAgent", func(context.Context, none) (int, error) { return os.Getppid(), nil })
-
 var storeUnderLock = worker.Register("storeUnderLock", func(ctx context.Context, h holding) (none, error) {
 	err := h.Lock.Lock(ctx)
 	for first := true; err == nil; first = false {
@@ -30,7 +28,7 @@ func TestLockWaitsForItsDeadHoldersLastWrite(t *testing.T) {
 	needLinux(t)
 	onThreeNodes(t, func(ctx context.Context) {
 		h := holding{newLock(t, mp.OnNode(1)), newValue(t, 0, mp.OnNode(2)), newQueue[int](t, mp.OnNode(0))}
-		valuesAgent := run(t, ownAgent, none{}, mp.OnNode(2))
+		valuesAgent := run(t, agentPID, none{}, mp.OnNode(2))
 		holder := start(t, storeUnderLock, h, mp.OnNode(1))
 		pid := get(t, h.Ready)
 

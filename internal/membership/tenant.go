@@ -73,7 +73,7 @@ func (t *Tenant) Done() <-chan struct{} { return t.ctx.Done() }
 // Err says why Done was closed.
 func (t *Tenant) Err() error { return context.Cause(t.ctx) }
 
-// Release is for when the job is over, or the node's processes are dead.
+// Release is for when the job is over.
 func (t *Tenant) Release() {
 	t.end(errReleased)
 	t.tasks.Wait()
@@ -147,10 +147,11 @@ func (t *Tenant) fail(err error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.cause = err
-	if t.from == 0 {
-		t.hurry() // the whole launch is waiting
+	if t.from != 0 {
+		return // it has a lease, which ends by itself
 	}
-	if t.from == 0 && time.Since(t.began) >= t.terms.Timeout {
+	t.hurry() // the whole launch is waiting
+	if time.Since(t.began) >= t.terms.Timeout {
 		t.end(fmt.Errorf("it cannot reach node 0 (see --network and --ports): %w", err))
 	}
 }

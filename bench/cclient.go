@@ -2,8 +2,6 @@ package main
 
 import (
 	"context"
-	"os"
-	"os/exec"
 	"path/filepath"
 	"strconv"
 	"strings"
@@ -27,9 +25,7 @@ var roundTripProgram = sync.OnceValues(func() (string, error) {
 	program := filepath.Join(folder, "roundtrip")
 	argv := append(strings.Fields(compiler), "-O2", "-o", program, filepath.Join(root, "bench", "testdata", "roundtrip.c"),
 		"-I"+filepath.Join(root, "clients", "c"), "-L"+folder, "-Wl,-rpath,"+folder, "-ldragonmp")
-	build := exec.Command(argv[0], argv[1:]...)
-	build.Stderr = os.Stderr
-	return program, build.Run()
+	return program, build(argv...)
 })
 
 // cRoundTrip is queueRoundTrip between two C programs.
@@ -38,5 +34,5 @@ func cRoundTrip(ctx context.Context, count int) (time.Duration, error) {
 	if err != nil {
 		return 0, err
 	}
-	return reported(ctx, nil, filepath.Join(filepath.Dir(program), "dragonrun"), program, strconv.Itoa(count))
+	return reported[time.Duration](ctx, nil, filepath.Join(filepath.Dir(program), "dragonrun"), program, strconv.Itoa(count))
 }

@@ -49,7 +49,7 @@ func (f fabric) runLink(ctx context.Context, args ...string) (time.Duration, err
 	if err != nil {
 		return 0, err
 	}
-	return reported(ctx, f.env, append([]string{filepath.Join(folder, "link")}, args...)...)
+	return reported[time.Duration](ctx, f.env, append([]string{filepath.Join(folder, "link")}, args...)...)
 }
 
 func (f fabric) onLink(ctx context.Context, count int) (time.Duration, error) {
@@ -61,20 +61,20 @@ func (f fabric) onLink(ctx context.Context, count int) (time.Duration, error) {
 }
 
 func (f fabric) withTool(ctx context.Context, count int) (time.Duration, error) {
-	if _, err := exec.LookPath(f.tool); err != nil {
-		return 0, errNotInstalled
+	if err := need(f.tool); err != nil {
+		return 0, err
 	}
 	return f.runLink(ctx, f.tool, strconv.Itoa(count))
 }
 
-// fabricBenchmarks run with TLS off, as the tools have none.
-func fabricBenchmarks() (all []benchmark) {
+// fabricCases run with TLS off, as the tools have none.
+func fabricCases() (all []benchmark) {
 	for _, f := range fabrics {
-		trip, bulk := link{"WHEN_DEPOSITED", false, &f}, link{"WHEN_BUFFERED", false, &f}
+		trip, bulk := link{deposited, false, &f}, link{buffered, false, &f}
 		all = append(all,
-			benchmark{fmt.Sprintf("HSTA link, 1 MiB %s (%s)", f.pattern, f.name), ours(2000, f.onLink), side{f.tool, 2000, f.withTool}, 0.5},
-			benchmark{fmt.Sprintf("HSTA queue round trip, 64 bytes (%s)", f.name), trip.side(4000, "round-trip"), plainTCP(10_000, "round-trip"), 0},
-			benchmark{fmt.Sprintf("HSTA queue one way, 1 MiB, GetInto (%s)", f.name), bulk.side(500, "bulk-reused"), plainTCP(1000, "bulk"), 0},
+			timing(fmt.Sprintf("HSTA link, 1 MiB %s (%s)", f.pattern, f.name), ours(2000, f.onLink), newSide(f.tool, 2000, f.withTool).times(0.5)),
+			timing(fmt.Sprintf("HSTA queue round trip, 64 bytes (%s)", f.name), trip.side(4000, "round-trip"), plainTCP(10_000, "round-trip")),
+			timing(fmt.Sprintf("HSTA queue one way, 1 MiB, GetInto (%s)", f.name), bulk.side(500, "bulk-reused"), plainTCP(1000, "bulk")),
 		)
 	}
 	return all

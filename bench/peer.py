@@ -1,4 +1,4 @@
-"""The benchmark's cases on Python's multiprocessing.
+"""The benchmark's cases on Python's multiprocessing, and on the pools of loky and mpire.
 
 Usage: peer.py CASE COUNT. Prints the nanoseconds that COUNT operations took.
 Processes are forked, which is the quickest way, except in the spawn case.
@@ -20,6 +20,8 @@ if TYPE_CHECKING:
     from multiprocessing.queues import Queue
     from multiprocessing.sharedctypes import Synchronized
     from multiprocessing.synchronize import Barrier
+
+PoolMap = Callable[[list[int], int | None], list[int]]
 
 fork = multiprocessing.get_context("fork")
 
@@ -96,15 +98,38 @@ def increment(x: int) -> int:
     return x + 1
 
 
-def map_trivial(count: int, chunk_size: int | None) -> int:
+def timed_map(count: int, chunk_size: int | None, map_on_pool: PoolMap) -> int:
     items = list(range(count))
-    with fork.Pool(2) as pool:
-        pool.map(increment, range(4), 1)
-        began = perf_counter_ns()
-        results = pool.map(increment, items, chunk_size)
-        elapsed = perf_counter_ns() - began
+    map_on_pool(items[:100], 1)  # so that the workers have started
+    began = perf_counter_ns()
+    results = map_on_pool(items, chunk_size)
+    elapsed = perf_counter_ns() - began
     expect(results, list(range(1, count + 1)))
     return elapsed
+
+
+def multiprocessing_map(count: int, chunk_size: int | None) -> int:
+    with fork.Pool(2) as pool:
+        return timed_map(count, chunk_size, lambda items, size: pool.map(increment, items, size))
+
+
+def loky_map(count: int, chunk_size: int | None) -> int:
+    """loky's default chunk is one item, so it is given the size that multiprocessing would choose."""
+    import loky
+
+    with loky.ProcessPoolExecutor(2) as pool:
+        return timed_map(
+            count,
+            chunk_size or count // 8 + 1,
+            lambda items, size: list(pool.map(increment, items, chunksize=size)),
+        )
+
+
+def mpire_map(count: int, chunk_size: int | None) -> int:
+    import mpire
+
+    with mpire.WorkerPool(2, keep_alive=True) as pool:
+        return timed_map(count, chunk_size, lambda items, size: pool.map(increment, items, chunk_size=size))
 
 
 def apply(count: int) -> int:
@@ -189,7 +214,12 @@ CASES: dict[str, Callable[[int], int]] = {
     "queue_small": lambda n: one_way(bytes(range(64)), n),
     "queue_bytes": lambda n: one_way(bytes(range(256)) * 4096, n),
     "queue_floats": lambda n: one_way(array.array("d", range(1 << 17)), n),
-    "map_chunk_1": lambda n: map_trivial(n, 1),
+    "multiprocessing_chunk_1": lambda n: multiprocessing_map(n, 1),
+    "multiprocessing_default": lambda n: multiprocessing_map(n, None),
+    "loky_chunk_1": lambda n: loky_map(n, 1),
+    "loky_default": lambda n: loky_map(n, None),
+    "mpire_chunk_1": lambda n: mpire_map(n, 1),
+    "mpire_default": lambda n: mpire_map(n, None),
     "apply": apply,
     "spawn": spawn,
     "death": death,

@@ -12,10 +12,28 @@ import (
 
 var increment = worker.Register("increment", func(_ context.Context, x int) (int, error) { return x + 1, nil })
 
-// withPool measures on a pool of two that has already started.
-func withPool(strategy pool.Strategy, m func(context.Context, *pool.Pool, int) (time.Duration, error)) measure {
+func upTo(count int) []int {
+	items := make([]int, count)
+	for i := range items {
+		items[i] = i
+	}
+	return items
+}
+
+// incremented checks the results of a Map of increment over upTo(count).
+func incremented(results []int, count int, err error) error {
+	for i := 0; i < count && err == nil; i++ {
+		err = expect(results[i], i+1, nil)
+	}
+	return err
+}
+
+type poolMeasure func(ctx context.Context, p *pool.Pool, count int) (time.Duration, error)
+
+// withPool measures on a pool that has already started.
+func withPool(workers int, strategy pool.Strategy, m poolMeasure) measure {
 	return func(ctx context.Context, count int) (time.Duration, error) {
-		p, err := pool.New(ctx, pool.Workers(2), pool.WithStrategy(strategy))
+		p, err := pool.New(ctx, pool.Workers(workers), pool.WithStrategy(strategy))
 		if err != nil {
 			return 0, err
 		}
@@ -24,24 +42,22 @@ func withPool(strategy pool.Strategy, m func(context.Context, *pool.Pool, int) (
 	}
 }
 
-func mapTrivial(strategy pool.Strategy, opts ...pool.CallOption) measure {
-	return withPool(strategy, func(ctx context.Context, p *pool.Pool, count int) (time.Duration, error) {
-		items := make([]int, count)
-		for i := range items {
-			items[i] = i
-		}
+func mapping(opts ...pool.CallOption) poolMeasure {
+	return func(ctx context.Context, p *pool.Pool, count int) (time.Duration, error) {
+		items := upTo(count)
 		began := time.Now()
 		results, err := pool.Map(ctx, p, increment, items, opts...)
 		elapsed := time.Since(began)
-		for i := 0; i < count && err == nil; i++ {
-			err = expect(results[i], i+1, nil)
-		}
-		return elapsed, err
-	})
+		return elapsed, incremented(results, count, err)
+	}
+}
+
+func mapTrivial(strategy pool.Strategy, opts ...pool.CallOption) measure {
+	return withPool(2, strategy, mapping(opts...))
 }
 
 func apply(strategy pool.Strategy) measure {
-	return withPool(strategy, func(ctx context.Context, p *pool.Pool, count int) (time.Duration, error) {
+	return withPool(2, strategy, func(ctx context.Context, p *pool.Pool, count int) (time.Duration, error) {
 		return timed(count, func(i int) error {
 			result, err := pool.Apply(ctx, p, increment, i)
 			return expect(result, i+1, err)

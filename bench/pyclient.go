@@ -9,16 +9,6 @@ import (
 	"time"
 )
 
-// pythonClient compares the Python package with multiprocessing, on one interpreter.
-func pythonClient() benchmark {
-	return benchmark{
-		"Queue round trip between Python programs",
-		ours(100_000, pythonScript("client.py")),
-		side{"multiprocessing", 3000, pythonScript("peer.py", "queue_round_trip")},
-		5,
-	}
-}
-
 // pythonWithMsgpack looks beyond PATH, since a distribution's msgpack is for its own Python only.
 func pythonWithMsgpack(ctx context.Context) (string, error) {
 	for _, interpreter := range []string{"python3", "/usr/bin/python3"} {
@@ -50,6 +40,6 @@ func pythonScript(script string, args ...string) measure {
 			"DRAGONMP_LIBRARY=" + filepath.Join(folder, "libdragonmp.so"),
 		}
 		argv := append([]string{filepath.Join(folder, "dragonrun"), interpreter, filepath.Join(root, "bench", script)}, args...)
-		return reported(ctx, env, append(argv, strconv.Itoa(count))...)
+		return reported[time.Duration](ctx, env, append(argv, strconv.Itoa(count))...)
 	}
 }

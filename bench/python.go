@@ -2,33 +2,38 @@ package main
 
 import (
 	"context"
-	_ "embed"
-	"os"
+	"fmt"
 	"os/exec"
-	"path/filepath"
 	"strconv"
 	"time"
 )
 
-//go:embed peer.py
-var peerScript []byte
-
-// python runs one of peer.py's cases.
+// python runs one of peer.py's cases on multiprocessing.
 func python(count int, name string) side {
-	return side{"Python", count, func(ctx context.Context, count int) (time.Duration, error) {
-		interpreter, err := exec.LookPath("python3")
-		if err != nil {
-			return 0, errNotInstalled
+	return newSide("Python", count, pythonPeer("multiprocessing", name))
+}
+
+// pythonPools are the same Map on each of Python's pools. To meet the goal for all is
+// to meet it for the best.
+func pythonPools(count int, chunks string, goal float64) (pools []side) {
+	for _, module := range []string{"multiprocessing", "loky", "mpire"} {
+		pools = append(pools, newSide(module, count, pythonPeer(module, module+"_"+chunks)).times(goal))
+	}
+	return pools
+}
+
+func pythonPeer(module, name string) measure {
+	return func(ctx context.Context, count int) (time.Duration, error) {
+		if err := need("python3"); err != nil {
+			return 0, err
 		}
-		// The spawn method needs the script to be a file.
-		folder, err := scratch()
+		if module != "multiprocessing" && exec.CommandContext(ctx, "python3", "-c", "import "+module).Run() != nil {
+			return 0, fmt.Errorf("%s is %w", module, errNotInstalled)
+		}
+		script, err := source("peer.py")
 		if err != nil {
 			return 0, err
 		}
-		script := filepath.Join(folder, "peer.py")
-		if err := os.WriteFile(script, peerScript, 0o600); err != nil {
-			return 0, err
-		}
-		return reported(ctx, nil, interpreter, script, name, strconv.Itoa(count))
-	}}
+		return reported[time.Duration](ctx, nil, "python3", script, name, strconv.Itoa(count))
+	}
 }

@@ -1,0 +1,17 @@
+package shm
+
+// These read one word with no latch, for callers that ask very often. If the object has
+// been freed, the answer means nothing.
+
+// Sent returns how many messages a channel has ever been sent.
+func (n *Node) Sent(channel ID) uint64 { return n.glanceAt(channel, channelSent) }
+
+// Count returns a counter's count.
+func (n *Node) Count(counter ID) uint64 { return n.glanceAt(counter, counterCount) }
+
+func (n *Node) glanceAt(id ID, field uint64) uint64 {
+	if !n.valid(id) {
+		return 0
+	}
+	return n.load(objectAt(uint64(id.Index)).at(field))
+}

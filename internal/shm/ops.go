@@ -82,6 +82,12 @@ const (
 	// OpLastClaim sets N to 1 plus the index of the last item that the Owner in A
 	// claimed, or 0.
 	OpLastClaim
+	// OpBacklog sets N to the number of a batch's items that are unclaimed, or of a
+	// channel's messages. It never waits, and N may be out of date.
+	OpBacklog
+	// OpTallies reads the [Tally] of each Owner in Key, and leaves out those that have
+	// been reaped. Object is any on their node. See [Call.Tallies].
+	OpTallies
 
 	// OpLock takes a lock.
 	OpLock
@@ -239,6 +245,8 @@ func init() {
 		OpCollect:   {kinds: of(KindBatch), run: collect, ready: isDue},
 		OpReclaim:   {kinds: of(KindBatch), run: reclaim, sends: true},
 		OpLastClaim: {kinds: of(KindBatch), run: lastClaim, sends: true},
+		OpBacklog:   {whole: backlog},
+		OpTallies:   {whole: tallies},
 
 		OpLock:          {kinds: of(KindLock), run: lock, ready: isFree, linesUp: true},
 		OpRecover:       {kinds: of(KindLock), run: recoverLock, ready: isFree, linesUp: true},

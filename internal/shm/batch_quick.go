@@ -1,0 +1,77 @@
+package shm
+
+// A Cursor is a worker's place in a batch, for [Node.NextQuickly].
+type Cursor struct {
+	// What the last claim gave. Item is shared memory, and good only while the batch exists.
+	Item        []byte
+	Place, Left uint64
+
+	id    ID
+	table uint64 // the payload of the batch's extra block, once that has been checked
+	count uint64
+	items []byte
+}
+
+// Follow points cu at what an [OpNext] has claimed.
+func (cu *Cursor) Follow(c *Call) {
+	if cu.Item, cu.Place, cu.Left = c.Out, c.N-1, c.M; cu.id != c.Object {
+		cu.id, cu.table = c.Object, 0
+	}
+}
+
+// NextQuickly is [OpNext] with [NextClaim], for a small result that is head followed
+// by data. It makes the same writes in the same order, without the cost of a Call. If
+// anything is in the way, no item is left or results are wanted at once, it does
+// nothing and reports false.
+func (n *Node) NextQuickly(cu *Cursor, head uint64, data [][]byte) (done bool) {
+	o, free, size := objectAt(uint64(cu.id.Index)), uint64(cu.id.Gen)<<32, 8+sizeOf(data)
+	if size > inlineLimit || n.doomed() || n.load(o.at(objectEager)) != 0 {
+		return false
+	}
+	RaceRelease(cu.id)
+	if !n.cas(o.at(objectSending), free, free|o.sending().markOf(n.slot)) {
+		return false
+	}
+	if cu.table == 0 {
+		n.survey(cu, o)
+	}
+	tail, segment, sent := n.get(o.at(channelTail)), n.get(o.at(channelLast)), n.get(o.at(channelSent))
+	next := tail + 8 + roundUp(size, 8)
+	if cu.table != 0 && n.inPools(segment) && n.inPools(tail) && tail > segment && next+8 <= segment+n.get(segment+blockSize) && n.isWhole(segment) {
+		claimed, offered := n.get(cu.table+batchClaimed), n.get(cu.table+batchOffered)
+		if 0 < claimed && claimed < offered && offered <= cu.count {
+			item := cu.table + batchItems + claimed*batchStride
+			start, end := n.get(item-batchStride), n.get(item)
+			if done = start <= end && end <= uint64(len(cu.items)); done {
+				n.put(next, 0)
+				n.put(tail+8, head)
+				n.gather(tail+16, data)
+				n.publish(tail, uint64(newStamp(recordInline, sent+1, size)))
+				n.publish(o.at(channelSent), sent+1)
+				n.put(o.at(channelTail), next)
+				n.put(item+8, uint64(n.self))
+				n.put(cu.table+batchClaimed, claimed+1)
+				cu.Item, cu.Place, cu.Left = cu.items[start:end], claimed, offered-claimed-1
+			}
+		}
+	}
+	n.release(o.sending(), cu.id.Gen)
+	// The receiver may have turned eager since the look above, and missed the result.
+	if done && n.load(o.at(objectEager)) != 0 {
+		n.notify(o.changed())
+	}
+	return done
+}
+
+// survey checks the parts of a batch that never change. After damage, cu.table stays 0.
+func (n *Node) survey(cu *Cursor, o object) {
+	ignoreDamage(func() {
+		check(n.spec(o).Kind == KindBatch)
+		b := n.blockOf(o, n.get(o.at(objectExtra)))
+		all := n.contents(b)
+		cu.count = n.get(b.payload() + batchCount)
+		check(cu.count <= uint64(len(all))/batchStride)
+		cu.items = all[batchItems+cu.count*batchStride:][n.get(b.payload()+batchHeading):]
+		cu.table = b.payload()
+	})
+}

@@ -1,0 +1,27 @@
+//go:build dragonmp_steps
+
+package shm
+
+import "context"
+
+var batchScenarios = []scenario{
+	{name: "next quickly", setUp: batch(2), outcomes: []string{"batch[left:i3 left:j4]", "batch[claim:1 left:j4]", "batch[r20 claim:1 left:j4]", "batch[r20 claim:2]"},
+		act: func(p *process, id ID) error {
+			claim := Call{Op: OpNext, Object: id, A: NextClaim}
+			if err := p.Do(context.Background(), &claim); err != nil {
+				return err
+			}
+			var cu Cursor
+			cu.Follow(&claim)
+			return expect(p.NextQuickly(&cu, headOf('r'), [][]byte{fill('r', 12)}))
+		}},
+	{name: "backlog", setUp: batch(1), call: Call{Op: OpBacklog}, outcomes: []string{"batch[left:i3]"}},
+	{name: "tallies", setUp: batch(1), call: Call{Op: OpTallies}, outcomes: []string{"batch[left:i3]"}},
+	{name: "meter an item", outcomes: []string{""}, act: func(p *process, _ ID) error {
+		m := p.NewMeter()
+		m.Start()
+		m.Count()
+		m.Stop()
+		return nil
+	}},
+}

@@ -1,0 +1,132 @@
+package shm
+
+import (
+	"encoding/binary"
+	"time"
+)
+
+// The last two words of a process's slot. Only that process writes them, and readers
+// take no latch, so neither side ever waits for the other.
+const (
+	slotItems = 112
+	// Twice the nanoseconds spent computing. While an item runs it is odd, and the
+	// clock's reading must be added.
+	slotComputing = 120
+)
+
+// A Tally is the work that a pool's worker has done.
+type Tally struct {
+	Items     int64
+	Computing time.Duration // includes the running item's time so far
+}
+
+// A Meter keeps this process's [Tally]. A process has at most one.
+type Meter struct {
+	n            *Node
+	slot         uint64
+	items        uint64
+	origin       time.Duration // of sinceStart, by Now
+	total, began time.Duration
+}
+
+// NewMeter returns a Meter that is stopped.
+func (n *Node) NewMeter() Meter {
+	// In this order, a delay between the two can only make a running item look shorter.
+	elapsed := sinceStart()
+	return Meter{n: n, slot: slotAt(n.slot), origin: time.Duration(Now()) - elapsed}
+}
+
+// Start begins a stretch of computing.
+func (m *Meter) Start() {
+	m.began = sinceStart()
+	m.n.put(m.slot+slotComputing, uint64(m.total-m.began-m.origin)<<1|1)
+}
+
+// Lap returns the time since Start or the last Lap.
+func (m *Meter) Lap() time.Duration {
+	lap := sinceStart() - m.began
+	m.total, m.began = m.total+lap, m.began+lap
+	return lap
+}
+
+// Stop ends the stretch, and returns its last lap.
+func (m *Meter) Stop() time.Duration {
+	lap := m.Lap()
+	m.n.put(m.slot+slotComputing, uint64(m.total)<<1)
+	return lap
+}
+
+// Count adds an item.
+func (m *Meter) Count() {
+	m.items++
+	m.n.put(m.slot+slotItems, m.items)
+}
+
+// TallyOf returns that of a process which is alive, or dead and not yet reaped.
+func (n *Node) TallyOf(o Owner) Tally {
+	s, now := slotAt(o.slot()), Now()
+	word := int64(n.load(s + slotComputing))
+	return Tally{int64(n.load(s + slotItems)), time.Duration(word>>1 + word&1*now)}
+}
+
+const tallyBytes = 24
+
+func tallies(n *Node, c *Call) error {
+	if !n.Exists(c.Object) {
+		return ErrFreed
+	}
+	c.buffer = c.buffer[:0]
+	for rest := c.Key; len(rest) >= 8; rest = rest[8:] {
+		c.buffer = n.appendTally(c.buffer, Owner(binary.LittleEndian.Uint64(rest)))
+	}
+	c.Out = c.buffer
+	return nil
+}
+
+func (n *Node) appendTally(b []byte, o Owner) []byte {
+	if o == 0 || o.slot() >= min(n.load(nodeSlotsUsed), maxSlots) {
+		return b
+	}
+	t := n.TallyOf(o)
+	if fence(); n.load(slotAt(o.slot())+slotOwner) != uint64(o) {
+		return b
+	}
+	for _, word := range [...]uint64{uint64(o), uint64(t.Items), uint64(t.Computing)} {
+		b = binary.LittleEndian.AppendUint64(b, word)
+	}
+	return b
+}
+
+// Tallies returns the result of an [OpTallies].
+func (c *Call) Tallies() map[Owner]Tally {
+	all := map[Owner]Tally{}
+	for rest := c.Out; len(rest) >= tallyBytes; rest = rest[tallyBytes:] {
+		word := func(i int) uint64 { return binary.LittleEndian.Uint64(rest[8*i:]) }
+		all[Owner(word(0))] = Tally{int64(word(1)), time.Duration(word(2))}
+	}
+	return all
+}
+
+// backlog takes no latch, so a paused process cannot hold it up. If the object is
+// freed meanwhile, what it has read is discarded.
+func backlog(n *Node, c *Call) error {
+	if !n.Exists(c.Object) {
+		return ErrFreed
+	}
+	o := objectAt(uint64(c.Object.Index))
+	var taken, given uint64
+	ignoreDamage(func() {
+		switch n.spec(o).Kind {
+		case KindBatch:
+			at := n.blockOf(o, n.get(o.at(objectExtra))).payload()
+			taken, given = n.load(at+batchClaimed), n.load(at+batchOffered)
+		case KindChannel:
+			taken, given = n.load(o.at(channelGone)), n.load(o.at(channelSent))
+		}
+	})
+	if !n.StillExists(c.Object) {
+		return ErrFreed
+	}
+	c.N = given - min(taken, given)
+	return nil
+}

@@ -1,0 +1,26 @@
+package shm
+
+import (
+	"encoding/binary"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+)
+
+func TestATallyIncludesTheRunningItem(t *testing.T) {
+	r := newRig(t, 1<<20)
+	p, id := r.attach(), r.agent.create(Spec{Kind: KindLock}, 0)
+	m := p.NewMeter()
+	m.Start()
+	require.Eventually(t, func() bool { return r.agent.TallyOf(p.self).Computing > time.Millisecond }, time.Minute, time.Millisecond)
+	m.Count()
+	want := Tally{1, m.Lap() + m.Stop()}
+
+	c := Call{Op: OpTallies, Object: id}
+	for _, o := range []Owner{0, p.self, p.self + 1, ^Owner(0)} {
+		c.Key = binary.LittleEndian.AppendUint64(c.Key, uint64(o))
+	}
+	require.NoError(t, r.agent.Try(r.agent.self, &c))
+	require.Equal(t, map[Owner]Tally{p.self: want}, c.Tallies())
+}

@@ -25,6 +25,7 @@ type child struct {
 	owner    shm.Owner
 	token    string
 	lifeline *os.File
+	saves    bool // a profile or its coverage, as it ends
 
 	// These are for a child with GPUs.
 	stopWaiting func()
@@ -36,6 +37,7 @@ type child struct {
 	members     []*member
 	graceTimer  *time.Timer
 	sent        syscall.Signal // the last by request; SIGKILL is never replaced
+	saving      bool           // it was told to, in place of SIGKILL
 	ended       bool
 	gate        *lease.Hold // see control.GPUs.Gathers
 	leaseLost   error
@@ -55,7 +57,7 @@ func (a *Agent) watch(c *child) {
 	status := <-c.process.Ended
 	diedAt := shm.Now()
 	a.mu.Lock()
-	c.ended = true
+	c.ended, status = true, c.apparent(status)
 	delete(a.tokens, c.token)
 	if c.graceTimer != nil {
 		c.graceTimer.Stop()
@@ -117,7 +119,7 @@ func (a *Agent) signal(request *control.Signal) {
 		}
 		switch request.Action {
 		case control.Kill:
-			a.raise(c, syscall.SIGKILL)
+			a.kill(c)
 		case control.Terminate:
 			a.terminate(c)
 		case control.Nudge:

@@ -60,6 +60,7 @@ func (a *Agent) adopt(c *child) error {
 	} else if err := checkFolder(request.Dir); err != nil {
 		return err
 	}
+	a.prepareSaving(c)
 	if request.GPUs.Count > 0 {
 		return a.startWithGPUs(c)
 	}

@@ -95,6 +95,8 @@ func followLifeline(fd int, terminate func()) {
 		}
 		if message[0] == control.LifelineTerminate {
 			terminate()
+		} else if message[0] == control.LifelineSave {
+			os.Exit(control.ExitSaved)
 		} else if fn := onNudge.Load(); fn != nil {
 			(*fn)()
 		}

@@ -2,6 +2,7 @@ package agent
 
 import (
 	"os"
+	"sync"
 	"syscall"
 	"time"
 
@@ -9,6 +10,7 @@ import (
 	"dragonmp.example/internal/lease"
 	"dragonmp.example/internal/nursery"
 	"dragonmp.example/internal/shm"
+	"dragonmp.example/internal/trace"
 )
 
 // A child is a process that the agent started. It leads a process group.
@@ -26,6 +28,9 @@ type child struct {
 	token    string
 	lifeline *os.File
 	saves    bool // a profile or its coverage, as it ends
+
+	traceOnce sync.Once
+	traced    *trace.Process
 
 	// These are for a child with GPUs.
 	stopWaiting func()

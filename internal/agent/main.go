@@ -13,6 +13,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"dragonmp.example/internal/config"
 	"dragonmp.example/internal/control"
 )
 
@@ -42,8 +43,9 @@ var stdout, stderr = os.Stdout, os.Stderr
 
 // Launch runs this program again as the agent of a new job. The agent has a
 // session of its own, so that the terminal's signals reach only the founder. Given
-// arguments, the program's main gets them, and must call [ServeFounder].
-func Launch(args ...string) (*Process, error) {
+// arguments, the program's main gets them, and must call [ServeFounder]. The job is
+// traced only if it is given a path.
+func Launch(tracePath string, args ...string) (*Process, error) {
 	path, err := ownProgram()
 	if err != nil {
 		return nil, err
@@ -69,7 +71,8 @@ func Launch(args ...string) (*Process, error) {
 			files[i] = null // the program has closed it
 		}
 	}
-	argv, env := append(os.Args[:1:1], args...), os.Environ()
+	argv := append(os.Args[:1:1], args...)
+	env := append([]string{config.EnvTrace + "=" + tracePath}, os.Environ()...) // the first counts
 	if len(args) == 0 {
 		argv, env = os.Args, append([]string{control.EnvRole + "=" + roleAgent}, env...)
 	}

@@ -36,6 +36,9 @@ type Settings struct {
 	NodeTimeout     time.Duration
 
 	LeaseDir string // empty for the system's
+
+	Trace      string // a file or a folder; empty for no trace
+	TraceBytes int64
 }
 
 // Load reads every setting through getenv, which is usually [os.Getenv]. The

@@ -37,6 +37,7 @@ func defaults() Settings {
 		HSTASendMiB:      8,
 		NetCacheTimeout:  time.Hour,
 		NodeTimeout:      30 * time.Second,
+		TraceBytes:       256 << 20,
 	}
 }
 

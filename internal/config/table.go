@@ -10,6 +10,9 @@ type variable struct {
 	meaning  string
 }
 
+// EnvTrace names the file of a job's trace.
+const EnvTrace = "DRAGONMP_TRACE"
+
 const checkFreeSpaceName = "DRAGON_CHECK_SHM_FREE_SPACE"
 
 // table lists the variables, bound to the fields of s. It is a function so
@@ -61,6 +64,10 @@ func table(s *Settings) []variable {
 			"How long a node may be silent or out of reach without being lost."},
 		{"DRAGONMP_LEASE_DIR", "", textValue{&s.LeaseDir},
 			"The folder whose locks are the host's leases, unless `dragonrun config` chooses a place for them."},
+		{EnvTrace, "", textValue{&s.Trace},
+			"The file or folder for the job's trace, unless `--trace` is given."},
+		{"DRAGONMP_TRACE_BYTES", "256MiB", sizeValue{&s.TraceBytes},
+			"The most that a trace's file may take. It must be at least 64 KiB."},
 	}
 }
 

@@ -47,6 +47,7 @@ type Op struct {
 	shm.Call
 	Payload codec.Buffer
 	Scratch []byte // for the caller, to build a Key in
+	Purpose string // names its waits in a trace, if the object is the runtime's own
 
 	handle  Handle
 	session *Session
@@ -135,6 +136,13 @@ func (o *Op) Do(ctx context.Context) error {
 }
 
 func (o *Op) perform(ctx context.Context) error {
+	if o.session.Trace != nil {
+		return o.performTraced(ctx)
+	}
+	return o.performUntraced(ctx)
+}
+
+func (o *Op) performUntraced(ctx context.Context) error {
 	if !o.session.IsLocal(o.handle) {
 		return o.performRemotely(ctx)
 	}
@@ -180,7 +188,7 @@ func (o *Op) End() {
 		o.Scratch = nil
 	}
 	o.Again(0)
-	o.err = nil
+	o.err, o.Purpose = nil, ""
 	idleOps.Put(o)
 }
 

@@ -26,6 +26,13 @@ func (s *Select) Add(o *Op) { s.ops = append(s.ops, o) }
 // Do performs one of the Ops, and returns its index with its result. When ctx
 // ends first, the index is -1.
 func (s *Select) Do(ctx context.Context) (int, error) {
+	if session := s.ops[0].session; session != nil && session.Trace != nil {
+		return session.traceWait(ctx, s.ops, func() (int, error) { return s.do(ctx) })
+	}
+	return s.do(ctx)
+}
+
+func (s *Select) do(ctx context.Context) (int, error) {
 	s.calls = s.calls[:0]
 	for i, o := range s.ops {
 		if o.err != nil || o.settled {

@@ -17,12 +17,14 @@ import (
 	"dragonmp.example/internal/host"
 	"dragonmp.example/internal/remote"
 	"dragonmp.example/internal/shm"
+	"dragonmp.example/internal/trace"
 )
 
 // A Session is the attachment. Its exported fields never change.
 type Session struct {
 	control.Welcome
-	Node *shm.Node
+	Node  *shm.Node
+	Trace *trace.Recorder // nil unless the job is traced
 
 	// Lifeline is the descriptor of a process that was started to run a
 	// function, and otherwise -1.
@@ -81,7 +83,7 @@ func Get() (*Session, error) {
 	if address := os.Getenv(control.EnvAddress); address != "" {
 		return join(address)
 	}
-	return Found()
+	return found(agent.TracePath())
 }
 
 // Launched returns the session if this process has one or was started into a job,
@@ -113,9 +115,11 @@ func join(address string) (*Session, error) {
 }
 
 // Found starts a new job, which lasts until [Session.EndJob] or this process's end.
-// Any arguments are for [agent.Launch].
-func Found(agentArgs ...string) (*Session, error) {
-	process, err := agent.Launch(agentArgs...)
+// It is not traced. Any arguments are for [agent.Launch].
+func Found(agentArgs ...string) (*Session, error) { return found("", agentArgs...) }
+
+func found(tracePath string, agentArgs ...string) (*Session, error) {
+	process, err := agent.Launch(tracePath, agentArgs...)
 	if err != nil {
 		return nil, fmt.Errorf("starting the node's agent: %w", host.Advise(err))
 	}
@@ -137,9 +141,23 @@ func (s *Session) handshake(token string) error {
 		return fmt.Errorf("the node's agent did not answer: %w", cmp.Or(sendErr, err))
 	case welcome.Refusal.Err() != nil:
 		return welcome.Refusal.Err()
-	case len(fds) == 0 || token != "" && len(fds) < 2:
+	}
+	// The shared memory comes first, then any lifeline, and then any trace's memory.
+	wanted := 1
+	for _, also := range []string{token, welcome.Settings.Trace} {
+		if also != "" {
+			wanted++
+		}
+	}
+	if len(fds) < wanted {
 		control.CloseAll(fds)
 		return errNoDescriptor
+	}
+	if welcome.Settings.Trace != "" {
+		if s.Trace, err = trace.Attach(os.NewFile(uintptr(fds[wanted-1]), "trace")); err != nil {
+			control.CloseAll(fds[:wanted-1])
+			return host.Advise(err)
+		}
 	}
 	s.Welcome, s.Lifeline = welcome, -1
 	agentAlive := s.agentAlive

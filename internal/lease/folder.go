@@ -10,6 +10,8 @@ import (
 	"path/filepath"
 	"sync"
 	"time"
+
+	"dragonmp.example/internal/ctxtime"
 )
 
 // A Folder keeps leases as locks on the folder of that name. No file is made, so any user
@@ -54,7 +56,7 @@ func (f Folder) Acquire(ctx context.Context, r Request) (*Hold, error) {
 	held, end := context.WithCancelCause(context.Background())
 	var inspector sync.WaitGroup
 	inspector.Go(func() {
-		for sleep(held, inspectionInterval) == nil {
+		for ctxtime.Sleep(held, inspectionInterval) == nil {
 			if err := b.inPlace(); err != nil {
 				end(fmt.Errorf("%w: %w", ErrLost, err))
 			}
@@ -87,7 +89,7 @@ func (b *board) await(ctx context.Context, r Request) ([]string, error) {
 			place = b.joinLine(r.Names)
 		}
 		// The jitter parts two whose claims collide.
-		if err := sleep(ctx, delay/2+rand.N(delay/2)); err != nil {
+		if err := ctxtime.Sleep(ctx, delay/2+rand.N(delay/2)); err != nil {
 			return nil, err
 		}
 	}
@@ -135,13 +137,4 @@ func (b *board) inPlace() error {
 		return fmt.Errorf("the lease folder %s was removed or replaced; use one that nothing cleans away", b.file.Name())
 	}
 	return nil
-}
-
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-ctx.Done():
-		return ctx.Err()
-	case <-time.After(d):
-		return nil
-	}
 }

@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"dragonmp.example/internal/ctxtime"
 	"dragonmp.example/internal/overlay"
 )
 
@@ -34,21 +35,13 @@ func NewJudge(ctx context.Context, terms Terms, names []string, peers Peers, rul
 	j := &Judge{ctx: ctx, docket: newDocket(terms, names), edges: make([][]*overlay.Edge, len(names))}
 	j.estate = estate{peers: peers, silenced: j.silenced}
 	go func() {
-		for wait(ctx, reviewInterval) {
+		for ctxtime.Sleep(ctx, reviewInterval) == nil {
 			for _, loss := range j.review() {
 				rule(loss)
 			}
 		}
 	}()
 	return j
-}
-
-func wait(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-	case <-ctx.Done():
-	}
-	return ctx.Err() == nil
 }
 
 func (j *Judge) review() []overlay.Loss {
@@ -119,7 +112,7 @@ func (j *Judge) Serve(node int, e *overlay.Edge, m overlay.Message, refused func
 			j.mu.Unlock()
 			return
 		}
-		if !wait(j.ctx, reviewInterval) {
+		if ctxtime.Sleep(j.ctx, reviewInterval) != nil {
 			return
 		}
 	}

@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"dragonmp.example/internal/ctxtime"
 	"dragonmp.example/internal/overlay"
 )
 
@@ -56,7 +57,7 @@ func NewTenant(terms Terms, dial func(context.Context) (*overlay.Edge, error), d
 			select {
 			case <-time.After(terms.beat()):
 			case <-t.broken:
-				wait(t.ctx, min(redialPause, terms.beat()))
+				_ = ctxtime.Sleep(t.ctx, min(redialPause, terms.beat()))
 			case <-t.ctx.Done():
 			}
 		}

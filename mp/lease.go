@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"reflect"
 	"slices"
 
 	"dragonmp.example/internal/lease"
@@ -73,20 +74,24 @@ func Shares(n int) Option {
 }
 
 // A LeaseBackend is where leases are kept: [FileLocks], or one from package zookeeper.
-// Leases exclude each other only if they are kept in the same place.
-type LeaseBackend interface{ lease.Backend }
+// Leases exclude each other only if they are kept in the same place. A program cannot
+// implement it.
+type LeaseBackend interface{ lease.Sealed }
 
 // FileLocks keeps leases as locks on a folder, which must exist and be readable. Nothing
 // is written to it.
-func FileLocks(folder string) LeaseBackend { return lease.Folder(folder) }
+func FileLocks(folder string) LeaseBackend { return lease.Seal(lease.Folder(folder)) }
 
 // WithLeaseBackend says where a lease is kept. The default is dragonrun's zookeeper or
 // lease-dir setting, or else file locks on DRAGONMP_LEASE_DIR, or else on a folder of
 // the system's.
 func WithLeaseBackend(b LeaseBackend) Option {
 	return Option{"WithLeaseBackend", forLease, func(o *options) error {
-		if o.leases = b; b == nil {
+		if b == nil || reflect.ValueOf(b).IsZero() {
 			return errors.New("the back end is nil")
+		}
+		if o.leases = lease.Unseal(b); o.leases == nil {
+			return errors.New("the back end was not made by zookeeper.New")
 		}
 		return nil
 	}}

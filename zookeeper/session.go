@@ -24,7 +24,7 @@ type session struct {
 	conn   *zk.Conn
 	events <-chan zk.Event
 	link   *link
-	users  int // guarded by Backend.mu
+	users  int // guarded by backend.mu
 
 	ready  chan struct{}   // closed at the first answer
 	ctx    context.Context // ends when the session can no longer be relied on

@@ -17,14 +17,18 @@ import (
 	"dragonmp.example/internal/lease"
 )
 
-const ticketPrefix = "lease-"
+const (
+	ticketPrefix = "lease-"
+	entryVersion = 1
+)
 
-// An entry is the data of a ticket's node. Unrelated programs read it, so its
-// meaning must never change.
+// An entry is the data of a ticket's node. Unrelated programs read it, so any change
+// of its meaning needs a new version.
 type entry struct {
-	Names  []string `json:"names"` // those that it would accept, and then those that it holds
-	Shares int      `json:"shares"`
-	Held   bool     `json:"held"`
+	Version int      `json:"version"`
+	Names   []string `json:"names"` // those that it would accept, and then those that it holds
+	Shares  int      `json:"shares"`
+	Held    bool     `json:"held"`
 }
 
 // A ticket is one request, from its place in line to its release.
@@ -111,7 +115,7 @@ func (t *ticket) waitAndHold() error {
 		return err
 	}
 	err = t.insist(func() error {
-		_, err := t.conn.Set(t.path, entry{names, t.request.Shares, true}.encode(), -1)
+		_, err := t.conn.Set(t.path, entry{Names: names, Shares: t.request.Shares, Held: true}.encode(), -1)
 		return err
 	})
 	if err != nil {
@@ -132,6 +136,7 @@ func (t *ticket) waitAndHold() error {
 }
 
 func (e entry) encode() []byte {
+	e.Version = entryVersion
 	data, _ := json.Marshal(e) // it has nothing that could fail
 	return data
 }
@@ -208,6 +213,9 @@ func (t *ticket) read(r *rival) (made int64, err error) {
 	}
 	if err := json.Unmarshal(data, &r.entry); err != nil {
 		return 0, fmt.Errorf("%s is not a lease; remove it: %w", r.path, err)
+	}
+	if r.Version > entryVersion {
+		return 0, fmt.Errorf("%s is a lease of version %d, and this release reads version %d; use a newer dragonmp", r.path, r.Version, entryVersion)
 	}
 	return stat.Czxid, nil
 }

@@ -47,9 +47,14 @@ type Config struct {
 	SessionTimeout time.Duration
 }
 
-// A Backend is an mp.LeaseBackend, and is safe for concurrent use. Its leases share a
-// connection, which is open only while one is held or waited for, so it needs no Close.
-type Backend struct {
+// A Backend, which must come from [New], is an mp.LeaseBackend, and is safe for concurrent
+// use. Its leases share a connection, which is open only while one is held or waited for, so
+// it needs no Close.
+type Backend struct{ envelope }
+
+type envelope = lease.Envelope
+
+type backend struct {
 	servers []string
 	folder  string
 	timeout time.Duration
@@ -59,7 +64,7 @@ type Backend struct {
 }
 
 // New checks a configuration. It does not connect.
-func New(c Config) (_ *Backend, err error) {
+func New(c Config) (*Backend, error) {
 	if len(c.Servers) == 0 {
 		return nil, errors.New("zookeeper: no server is given")
 	}
@@ -67,11 +72,12 @@ func New(c Config) (_ *Backend, err error) {
 		return nil, fmt.Errorf("zookeeper: the session timeout, %v, must be from 10ms to 24h", c.SessionTimeout)
 	}
 	if c.Host == "" {
+		var err error
 		if c.Host, err = os.Hostname(); err != nil {
 			return nil, fmt.Errorf("zookeeper: %w; set Config.Host", err)
 		}
 	}
-	b := &Backend{folder: root + "/" + nodeName(c.Host), timeout: cmp.Or(c.SessionTimeout, defaultTimeout)}
+	b := &backend{folder: root + "/" + nodeName(c.Host), timeout: cmp.Or(c.SessionTimeout, defaultTimeout)}
 	for _, server := range c.Servers {
 		address := server
 		if !strings.Contains(server, ":") || strings.HasSuffix(server, "]") {
@@ -83,7 +89,7 @@ func New(c Config) (_ *Backend, err error) {
 		}
 		b.servers = append(b.servers, address)
 	}
-	return b, nil
+	return &Backend{lease.Seal(b)}, nil
 }
 
 // nodeName makes any text one element of a path, and leaves a host's usual name as it is.
@@ -94,8 +100,8 @@ func nodeName(text string) string {
 	return url.PathEscape(text)
 }
 
-// Acquire is for mp.NewLease to call.
-func (b *Backend) Acquire(ctx context.Context, r lease.Request) (*lease.Hold, error) {
+// Acquire implements [lease.Backend].
+func (b *backend) Acquire(ctx context.Context, r lease.Request) (*lease.Hold, error) {
 	if err := cmp.Or(r.Check(), ctx.Err()); err != nil {
 		return nil, err
 	}
@@ -112,7 +118,7 @@ func (b *Backend) Acquire(ctx context.Context, r lease.Request) (*lease.Hold, er
 }
 
 // join returns a session that ZooKeeper has answered, which the caller must leave.
-func (b *Backend) join(ctx context.Context) (_ *session, err error) {
+func (b *backend) join(ctx context.Context) (_ *session, err error) {
 	b.mu.Lock()
 	if b.current == nil || b.current.ctx.Err() != nil {
 		if b.current, err = openSession(b.servers, b.timeout); err != nil {
@@ -137,7 +143,7 @@ func (b *Backend) join(ctx context.Context) (_ *session, err error) {
 
 // leave closes a session after its last user, and never sooner: even a session that was
 // given up for lost may still be keeping others from a holder that has yet to stop.
-func (b *Backend) leave(s *session) {
+func (b *backend) leave(s *session) {
 	b.mu.Lock()
 	s.users--
 	last := s.users == 0

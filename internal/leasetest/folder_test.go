@@ -50,6 +50,8 @@ func TestBadRequests(t *testing.T) {
 		{1, a, mp.Shares(257), "from 1 to 256"},
 		{1, a, mp.OnNode(0), "OnNode does not apply"},
 		{1, a, mp.WithLeaseBackend(nil), "is nil"},
+		{1, a, mp.WithLeaseBackend((*zookeeper.Backend)(nil)), "is nil"},
+		{1, a, mp.WithLeaseBackend(new(zookeeper.Backend)), "not made by zookeeper.New"},
 		{1, a, mp.WithLeaseBackend(mp.FileLocks("")), "name is empty"},
 	} {
 		_, err := mp.NewLease(ctx, c.n, c.names, files, c.option)

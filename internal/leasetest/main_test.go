@@ -75,7 +75,7 @@ func (p place) take(t *testing.T, n int, names []string, opts ...mp.Option) *mp.
 // isFree does not wait.
 func (p place) isFree(t *testing.T, names ...string) bool {
 	t.Helper()
-	hold, err := p.backend().Acquire(testenv.Context(t), lease.Request{Names: names, Count: len(names), Shares: 1, NoWait: true})
+	hold, err := lease.Unseal(p.backend()).Acquire(testenv.Context(t), lease.Request{Names: names, Count: len(names), Shares: 1, NoWait: true})
 	if err != nil {
 		require.ErrorIs(t, err, lease.ErrBusy)
 		return false

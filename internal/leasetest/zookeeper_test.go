@@ -29,6 +29,7 @@ func TestZooKeeper(t *testing.T) {
 		"lost replies":                           lostReplies,
 		"a holder's node is removed":             aHoldersNodeIsRemoved,
 		"a long wait is mentioned":               aLongWaitIsMentioned,
+		"a later version's lease":                aLaterVersionsLease,
 		"hosts are text":                         hostsAreText,
 		"no server answers":                      noServerAnswers,
 		"the agent acts for a process":           theAgentActs,
@@ -105,6 +106,20 @@ func aHoldersNodeIsRemoved(t *testing.T, s *server) {
 	require.NoError(t, s.client.Delete(s.nodes(p.ZooKeeper.Host)[0], -1))
 	<-held.Context().Done()
 	assert.ErrorIs(t, context.Cause(held.Context()), mp.ErrLeaseLost)
+}
+
+func aLaterVersionsLease(t *testing.T, s *server) {
+	p := s.newPlace(t)
+	p.take(t, 1, a)
+	node := s.nodes(p.ZooKeeper.Host)[0]
+	data, _, err := s.client.Get(node)
+	require.NoError(t, err)
+	assert.JSONEq(t, `{"version": 1, "names": ["a"], "shares": 1, "held": true}`, string(data))
+
+	_, err = s.client.Set(node, []byte(`{"version": 2}`), -1)
+	require.NoError(t, err)
+	_, err = mp.NewLease(testenv.Context(t), 1, a, mp.WithLeaseBackend(p.backend()))
+	assert.ErrorContains(t, err, "is a lease of version 2")
 }
 
 func hostsAreText(t *testing.T, s *server) {

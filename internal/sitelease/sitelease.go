@@ -18,7 +18,7 @@ func Backend(site siteconfig.Config) lease.Backend {
 		if err != nil {
 			return broken{err}
 		}
-		return servers
+		return lease.Unseal(servers)
 	case site.LeaseDir != "":
 		return lease.Folder(site.LeaseDir)
 	}

@@ -17,6 +17,9 @@ type goTimer struct {
 func (t *goTimer) Arm(d time.Duration) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
+	if t.timer != nil {
+		t.timer.Stop()
+	}
 	var timer *time.Timer
 	timer = time.AfterFunc(d, func() {
 		t.mu.Lock()

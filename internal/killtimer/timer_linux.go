@@ -29,10 +29,12 @@ func (t *Timer) Arm(d time.Duration) {
 	if !t.created {
 		event := sigevent{signal: int32(unix.SIGKILL)}
 		_, _, errno := unix.RawSyscall(unix.SYS_TIMER_CREATE, unix.CLOCK_MONOTONIC, uintptr(unsafe.Pointer(&event)), uintptr(unsafe.Pointer(&t.id)))
-		t.created = errno == 0
+		if t.created = errno == 0; t.created {
+			t.fallback.Disarm() // it may have had the last deadline
+		}
 	}
 	if t.created {
-		t.set(d)
+		t.set(max(d, 1)) // 0 would disarm it
 	} else {
 		t.fallback.Arm(d)
 	}

@@ -79,3 +79,28 @@ func TestATableReusesPlacesButNotNumbers(t *testing.T) {
 	}
 	assert.EqualValues(t, 1<<pageBits+1, numbers.used)
 }
+
+func TestAStartThatIsInterruptedAtTheLastMomentLeavesNoProcess(t *testing.T) {
+	for _, late := range []bool{false, true} {
+		ctx, interrupt := context.WithCancel(testenv.Context(t))
+		var started *process
+		p, err := startUntil(ctx, func(life context.Context) (_ *process, err error) {
+			if started, err = mp.StartCommand(life, []string{"sleep", "1000"}); late {
+				interrupt()
+				<-life.Done()
+			}
+			return started, err
+		})
+		interrupt()
+		if late {
+			require.ErrorIs(t, err, context.Canceled)
+			require.False(t, started.Alive())
+			continue
+		}
+		require.NoError(t, err)
+		require.NoError(t, p.Kill())
+		_, err = p.Wait(testenv.Context(t))
+		require.ErrorContains(t, err, "SIGKILL")
+		require.NotErrorIs(t, err, context.Canceled)
+	}
+}

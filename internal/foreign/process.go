@@ -29,10 +29,7 @@ func (t *Thread) Start(argv, environment []string, options []Option) (Handle, er
 		p, err = mp.StartCommand(context.Background(), argv, s.options...)
 	} else {
 		err = t.await(forever, wait{do: func(ctx context.Context) (err error) {
-			// The context that starts a process also ends it, so ctx counts only until then.
-			life, end := context.WithCancel(context.Background())
-			defer context.AfterFunc(ctx, end)()
-			p, err = mp.StartCommand(life, argv, s.options...)
+			p, err = startUntil(ctx, func(life context.Context) (*process, error) { return mp.StartCommand(life, argv, s.options...) })
 			return err
 		}})
 	}
@@ -40,6 +37,20 @@ func (t *Thread) Start(argv, environment []string, options []Option) (Handle, er
 		return 0, invalidUnlessKnown(err)
 	}
 	return issue(&object{name: codec.Unwrap(p), typed: p, started: true})
+}
+
+// startUntil lets ctx end the wait for a process, but not its life, which the context
+// given to start governs too. If ctx ends as the process begins, that is past saving.
+func startUntil(ctx context.Context, start func(life context.Context) (*process, error)) (*process, error) {
+	life, end := context.WithCancel(context.Background())
+	spare := context.AfterFunc(ctx, end)
+	p, err := start(life)
+	if spare() || err != nil {
+		return p, err
+	}
+	_ = p.Kill() // if its node is lost, Wait returns all the same
+	_, _ = p.Wait(context.Background())
+	return nil, ctx.Err()
 }
 
 // followEnvironment brings up to date the copy that Go made when the program began. Go

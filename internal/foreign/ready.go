@@ -2,7 +2,6 @@ package foreign
 
 import (
 	"context"
-	"slices"
 
 	"dragonmp.example/internal/shm"
 	"dragonmp.example/mp"
@@ -48,8 +47,8 @@ func (t *Thread) WaitAny(handles []Handle, ready []byte, timeout float64) error 
 		return errNotReady
 	}})
 	for i, waitable := range all {
-		if ready[i] = 0; slices.Contains(found, waitable) {
-			ready[i] = 1
+		if ready[i] = 0; len(found) > 0 && found[0] == waitable { // they are in the same order
+			ready[i], found = 1, found[1:]
 		}
 	}
 	return err

@@ -44,6 +44,7 @@ func TestOverHSTA(t *testing.T) {
 		t.Run("TheOverlayLeavesSSH", theOverlayLeavesSSH)
 		t.Run("ProcessesInheritNothing", processesInheritNothing)
 		t.Run("ANodesFailureIsNamed", aNodesFailureIsNamed)
+		t.Run("TheDoctorTriesTheFabric", theDoctorTriesTheFabric)
 	})
 }
 
@@ -99,6 +100,19 @@ func aNodesFailureIsNamed(t *testing.T) {
 	output, code := run(t, cmd)
 	assert.Equal(t, 1, code)
 	assert.Regexp(t, `(?s)node 0 \(127.0.0.2\): hsta has no usable library.*see (FI_PROVIDER|UCX_TLS)`, output)
+}
+
+func theDoctorTriesTheFabric(t *testing.T) {
+	s := newSite(t)
+	output, code := run(t, s.command([]string{"doctor"}, overSSH(2, 3)...))
+	assert.Zero(t, code, output)
+	assert.Regexp(t, `(?s)(ok +fabric +(ofi |ucx).*){2}`, output)
+
+	cmd := s.command([]string{"doctor"}, overSSH(2, 3)...)
+	cmd.Env = append(cmd.Env, "FI_PROVIDER=none", "UCX_TLS=none")
+	output, code = run(t, cmd)
+	assert.Equal(t, 1, code)
+	assert.Regexp(t, `PROBLEM +fabric +hsta has no usable library`, output)
 }
 
 func TestHSTAFindsALibraryByItself(t *testing.T) {

@@ -1,6 +1,7 @@
 package doctor
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -33,6 +34,7 @@ func Node(w io.Writer, job overlay.Job) (healthy bool) {
 	return write(w, func(r *report) {
 		r.host(job.Network)
 		r.gpus(job.Site, job.Grant)
+		r.fabric(job)
 	})
 }
 
@@ -80,8 +82,12 @@ func TryEveryNode() error {
 func try(job *session.Session, node int) error {
 	ctx := context.Background()
 	p, err := job.Start(ctx, session.Launch{Command: []string{"/bin/sh", "-c", ":"}, Node: node, Dir: "/"})
-	if err == nil {
-		_, err = session.AwaitExit(ctx, p.Record())
+	if err != nil {
+		return err
+	}
+	exit, err := session.AwaitExit(ctx, p.Record())
+	if err == nil && exit.Code != 0 {
+		err = fmt.Errorf("/bin/sh ended with code %d and signal %d: %s", exit.Code, exit.Signal, cmp.Or(exit.Reason, exit.Stderr))
 	}
 	return err
 }

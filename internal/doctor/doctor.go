@@ -18,8 +18,9 @@ import (
 	"dragonmp.example/internal/session"
 )
 
-// descriptorsPerProcess is how many the agent holds for each child.
-const descriptorsPerProcess = 5
+// descriptorsPerProcess is how many the agent holds for each worker: its socket, its
+// lifeline, and two each for its output and its tripwire.
+const descriptorsPerProcess = 6
 
 // A report lists findings, and remembers whether any would stop a job.
 type report struct {

@@ -29,6 +29,7 @@ type Limits struct{ Receive, Send int }
 type Network struct {
 	open   Opener
 	limits Limits
+	name   string
 	tasks  sync.WaitGroup
 
 	mu      sync.Mutex // guards the streams too, and every call of the endpoint
@@ -73,8 +74,12 @@ func New(open Opener, limits Limits) (*Network, error) {
 	if err := n.openPort(); err != nil {
 		return nil, err
 	}
+	n.name = n.traits.Name
 	return n, nil
 }
+
+// Name returns the library and provider that the network uses.
+func (n *Network) Name() string { return n.name }
 
 func (n *Network) openPort() error {
 	e, err := n.open()

@@ -4,12 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/netip"
 	"time"
 
 	"dragonmp.example/internal/hsta"
 	"dragonmp.example/internal/hsta/fabrics"
-	"dragonmp.example/internal/netconf"
 	"dragonmp.example/internal/overlay"
 	"dragonmp.example/internal/transport"
 )
@@ -28,13 +26,9 @@ func OpenLane(job overlay.Job) (*Lane, error) {
 	if !job.OverlayHSTA {
 		return nil, nil
 	}
-	near := netip.AddrFrom4([4]byte{127, 0, 0, 1})
-	if !job.Loopback || job.Network != "" {
-		addresses, err := netconf.Addresses(netconf.Options{Network: job.Network})
-		if err != nil {
-			return nil, err
-		}
-		near = addresses[0]
+	near, err := fabrics.Near(job)
+	if err != nil {
+		return nil, err
 	}
 	network, err := fabrics.ForOverlay(job, near)
 	if err != nil {

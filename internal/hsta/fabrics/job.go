@@ -5,12 +5,25 @@ import (
 
 	"dragonmp.example/internal/config"
 	"dragonmp.example/internal/hsta"
+	"dragonmp.example/internal/netconf"
 	"dragonmp.example/internal/overlay"
 )
 
 // The overlay has an endpoint of its own, which no reset of the links' can disturb.
 // Its buffers are one of this many shares of the limits.
 const shares = 8
+
+// Near returns this node's address on the network that the job prefers.
+func Near(job overlay.Job) (netip.Addr, error) {
+	if job.Loopback && job.Network == "" {
+		return netip.AddrFrom4([4]byte{127, 0, 0, 1}), nil
+	}
+	addresses, err := netconf.Addresses(netconf.Options{Network: job.Network})
+	if err != nil {
+		return netip.Addr{}, err
+	}
+	return addresses[0], nil
+}
 
 // ForLinks opens the network for a node's links.
 func ForLinks(job overlay.Job, near netip.Addr) (*hsta.Network, error) {

@@ -16,7 +16,7 @@ import (
 // call on one key is atomic and touches only that key's shard.
 //
 // Keys are compared by their encoding, so K must be made of bools, integers and
-// strings, in arrays and structs if need be, and one key can take at most 4 MiB.
+// strings, in arrays and structs if need be, and one key must take less than 4 MiB.
 // Values are copied in and out: changing one that Get returned changes nothing.
 //
 // When a node is lost, so are the keys of its shards. A call on such a key returns

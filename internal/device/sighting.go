@@ -26,8 +26,7 @@ func BusID(domain, bus, slot, function uint32) string {
 // apply Slurm's list twice, so its own variables are left to [Host.Identify].
 func ForLibrary(v Vendor, env []string) []string {
 	return slices.DeleteFunc(slices.Clone(env), func(variable string) bool {
-		name, _, _ := strings.Cut(variable, "=")
-		return v == AMD && slices.Contains(hipVariables, name)
+		return v == AMD && slices.Contains(hipVariables, nameOf(variable))
 	})
 }
 

@@ -3,9 +3,6 @@ package gpu
 import (
 	"fmt"
 	"strings"
-	"unsafe"
-
-	"golang.org/x/sys/unix"
 
 	"dragonmp.example/internal/dl"
 )
@@ -47,8 +44,7 @@ func explainedBy(library *dl.Library, name string) func(uint32) string {
 	return func(status uint32) string {
 		var text string
 		if f, err := library.Func(name); err == nil {
-			address := f.Call(uintptr(status))
-			text = unix.BytePtrToString(*(**byte)(unsafe.Pointer(&address)))
+			text = dl.Text(f.Call(uintptr(status)))
 		}
 		return strings.TrimSpace(fmt.Sprintf("%s (error %d)", text, status))
 	}

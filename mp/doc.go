@@ -27,8 +27,10 @@
 // # Contexts
 //
 // A call that can wait for another process takes a context. If it returns the
-// context's error, it had no effect. The context given to [Start] governs the
-// process's whole life; that given to any other constructor bounds only the call.
+// context's error, it had no effect, except that [Barrier.Wait] breaks the barrier, and
+// a call on many messages or keys may have dealt with some. The context given to [Start],
+// [StartCommand] or [StartGroup] governs the processes' whole life; that given to any
+// other constructor bounds only the call.
 //
 // # Payloads
 //

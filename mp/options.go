@@ -94,7 +94,7 @@ func (o *options) apply(what scope, opts []Option) error {
 }
 
 func (o *options) blueprint(kind uint8, of shm.Kind) session.Blueprint {
-	b := session.Blueprint{Kind: kind, Node: o.node, Spec: shm.Spec{Kind: of, Wait: o.wait, Return: o.returns}, Limit: uint64(o.capacity)}
+	b := session.Blueprint{Kind: kind, Node: o.node, Spec: shm.Spec{Kind: of, Wait: o.wait, Return: o.returns, Role: kind}, Limit: uint64(o.capacity)}
 	if o.returns == config.WhenReceived && (of == shm.KindChannel || of == shm.KindPipe) {
 		b.Spec.Flags |= shm.Rendezvous
 	}

@@ -42,6 +42,9 @@ type Options struct {
 	// one is wanted. If it is nil, they are found by their device files.
 	Devices func() ([]device.Device, error)
 	Leases  lease.Backend // by default, [lease.DefaultFolder]
+
+	// SurveyJob describes all of the job's nodes. If it is nil, this is the only one.
+	SurveyJob func() control.Survey
 }
 
 // An Agent serves one node.
@@ -59,6 +62,8 @@ type Agent struct {
 	stdout   io.Writer
 	stderr   io.Writer
 
+	surveyJob func() control.Survey
+
 	listener *control.Listener
 	nursery  *nursery.Nursery
 	segments segments
@@ -71,6 +76,7 @@ type Agent struct {
 	children map[shm.ID]*child // by record
 	tokens   map[string]*child
 	families map[shm.Owner]map[*child]struct{} // those that end with each parent
+	departed []control.ProcessSurvey           // the last members to end
 
 	waitNoticed time.Time // when a wait for GPUs was last mentioned
 }
@@ -110,6 +116,7 @@ func New(o Options) (*Agent, error) {
 		o.Leases = lease.DefaultFolder(o.Getenv(lease.EnvFolder))
 	}
 	a.devices, a.leases = sync.OnceValues(o.Devices), o.Leases
+	a.surveyJob = o.SurveyJob
 	a.job.LeaseFolder, _ = o.Leases.(lease.Folder)
 	a.ctx, a.end = context.WithCancelCause(context.Background())
 	a.stdout, a.stderr = newSharedWriters(o.Stdout, o.Stderr)
@@ -121,7 +128,11 @@ func New(o Options) (*Agent, error) {
 }
 
 func (a *Agent) open() (err error) {
-	if a.job.Address, a.job.Dir, err = newAddress(); err != nil {
+	post := control.PostAlone
+	if a.job.HasLauncher {
+		post = control.PostNode
+	}
+	if a.job.Address, a.job.Dir, err = control.NewAddress(a.job.Job, post); err != nil {
 		return err
 	}
 	a.node, err = shm.Create(shm.Config{
@@ -149,7 +160,7 @@ func (a *Agent) create(kind shm.Kind, limit int, wait config.WaitMode) (shm.ID, 
 	return c.Object, err
 }
 
-// uniqueName need not be secret: sockets are guarded by their peer's user.
+// uniqueName need not be secret: the agent's socket is guarded by its peer's user.
 func uniqueName() string { return fmt.Sprintf("%016x", rand.Uint64()) }
 
 // Describe returns the node's entry in the job's list of nodes.

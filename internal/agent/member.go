@@ -14,7 +14,10 @@ import (
 	"dragonmp.example/internal/shm"
 )
 
-var errFounderGone = errors.New("the job's first process has ended")
+var (
+	errFounderGone = errors.New("the job's first process has ended")
+	errOnlyAsked   = errors.New("it came only for a survey")
+)
 
 // A member is a process that has attached to the node's shared memory. It is the
 // founder, a child that the agent started to run a function, or a guest: any
@@ -32,6 +35,8 @@ type member struct {
 
 	leases sync.WaitGroup // those that the agent keeps for it
 
+	leaseNotes []control.LeaseNote // guarded by Agent.mu
+
 	dead     chan struct{}
 	markDead func()
 	buried   chan struct{}
@@ -44,6 +49,10 @@ func (a *Agent) greet(conn *control.Conn, founder bool) (*member, error) {
 	m.markDead = sync.OnceFunc(func() { close(m.dead) })
 	hello, fds, err := control.Receive[control.Hello](conn)
 	control.CloseAll(fds)
+	if err == nil && hello.Survey {
+		a.serveSurvey(conn)
+		return nil, errOnlyAsked
+	}
 	if err == nil {
 		m.pid, err = conn.PeerPID()
 	}
@@ -180,6 +189,8 @@ func (a *Agent) serveRequests(m *member) {
 			a.serveSegment(m, request.Segment)
 		case request.Census:
 			serveCensus(m)
+		case request.LeaseNote != nil:
+			a.noteLease(m, *request.LeaseNote)
 		}
 	}
 }
@@ -190,6 +201,7 @@ func (a *Agent) bury(m *member) {
 	m.activity = a.node.LastActivity(m.owner)
 	a.mu.Lock()
 	delete(a.members, m)
+	a.noteDeparture(m)
 	a.mu.Unlock()
 	if m.forget != nil {
 		m.forget()

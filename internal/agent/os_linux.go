@@ -14,11 +14,6 @@ import (
 
 const monitorInterval = 500 * time.Millisecond
 
-// newAddress is in the abstract namespace, so there is no file to leave behind.
-func newAddress() (address, dir string, err error) {
-	return "@dragonmp-" + uniqueName(), "", nil
-}
-
 // ownProgram and programOf still find a program that has been rebuilt or removed.
 func ownProgram() (string, error) { return "/proc/self/exe", nil }
 

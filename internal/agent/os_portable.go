@@ -3,9 +3,7 @@
 package agent
 
 import (
-	"fmt"
 	"os"
-	"path/filepath"
 	"time"
 
 	"dragonmp.example/internal/control"
@@ -13,18 +11,6 @@ import (
 
 // monitorInterval is long because each reading on macOS runs a program.
 const monitorInterval = 2 * time.Second
-
-// newAddress is a file in a folder of the job's own.
-func newAddress() (address, dir string, err error) {
-	parent, err := filepath.Abs(os.TempDir())
-	if err != nil || len(parent) > 70 { // a socket's path has about 100 bytes
-		parent = "/tmp"
-	}
-	if dir, err = os.MkdirTemp(parent, "dragonmp-"); err != nil {
-		return "", "", fmt.Errorf("making the job's folder, which TMPDIR can put elsewhere: %w", err)
-	}
-	return filepath.Join(dir, "agent"), dir, nil
-}
 
 func ownProgram() (string, error) { return os.Executable() }
 

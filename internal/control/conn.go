@@ -8,6 +8,7 @@ import (
 	"os"
 	"sync"
 	"syscall"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -47,6 +48,9 @@ func NewConn(fd int) (*Conn, error) {
 
 // Close closes the socket.
 func (c *Conn) Close() error { return c.file.Close() }
+
+// SetDeadline bounds every send and receive on a socket that does not block.
+func (c *Conn) SetDeadline(t time.Time) { _ = c.file.SetDeadline(t) }
 
 // Control runs fn on the socket's descriptor.
 func (c *Conn) Control(fn func(fd int)) error {

@@ -31,6 +31,8 @@ const (
 // Hello opens a connection.
 type Hello struct {
 	Token string
+	// Survey asks for a [Survey] in place of a Welcome. The asker does not join the job.
+	Survey bool `msgpack:",omitempty"`
 }
 
 // Welcome answers Hello. The node's shared memory comes with it, and then, for
@@ -76,6 +78,9 @@ type Assignment struct {
 	Name      string
 
 	Rank, Size int // in its group or pool
+	// Team is what its parent waits on for that group or pool, if that is one object: a
+	// group's pulse, or a queue of results.
+	Team shm.ID
 
 	ParentPID  int
 	ParentName string
@@ -97,6 +102,8 @@ type Request struct {
 	Signal  *Signal  `msgpack:",omitempty"`
 	Segment *Segment `msgpack:",omitempty"`
 	Census  bool     `msgpack:",omitempty"`
+	// LeaseNote has no answer.
+	LeaseNote *LeaseNote `msgpack:",omitempty"`
 
 	// From the agent's own node, each of these comes with a socket for its answers.
 	Inventory bool           `msgpack:",omitempty"`

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"syscall"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -59,6 +60,30 @@ func Dial(address string) (*Conn, error) {
 		return nil, errors.Join(err, unix.Close(fd))
 	}
 	return NewConn(fd)
+}
+
+// DialUntil is Dial for an agent that may be stopped. Nothing done with the connection
+// waits past the deadline.
+func DialUntil(address string, deadline time.Time) (*Conn, error) {
+	fd, err := socket()
+	if err != nil {
+		return nil, err
+	}
+	// A Unix socket connects at once, or fails if its listener's backlog is full.
+	if err = unix.SetNonblock(fd, true); err == nil {
+		err = unix.Connect(fd, &unix.SockaddrUnix{Name: address})
+	}
+	if err == nil {
+		err = checkUser(fd)
+	}
+	if err != nil {
+		return nil, errors.Join(err, unix.Close(fd))
+	}
+	conn, err := NewConn(fd)
+	if err == nil {
+		conn.SetDeadline(deadline)
+	}
+	return conn, err
 }
 
 func checkUser(fd int) error {

@@ -9,6 +9,9 @@
 // fails, or returns [ErrWouldBlock] having noted which signal announces a
 // change. [Node.Do] is the one loop that waits above that.
 //
+// A wait that outlasts its spin posts a [Notice]. Those, and [Node.Sightings] of the
+// objects, show from outside who waits for whom.
+//
 // # Deaths
 //
 // A process can be killed between any two instructions, so:

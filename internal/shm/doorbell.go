@@ -42,6 +42,9 @@ type waiter struct {
 	wake    chan struct{}
 	overdue bool // it must try again though nothing fired; guarded by doorbell.mu
 	audits  bool // it waits on a channel, where damage rings no bell
+
+	errand errand
+	poster poster
 }
 
 func (w *waiter) nudge() {

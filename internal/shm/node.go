@@ -11,8 +11,8 @@ import (
 )
 
 // The mapping, in order: these words, the state of the object table and of the
-// two memory pools, the lost nodes, the process slots, the object headers, the
-// runtime's memory pool and the program's. Only the parts in use take memory.
+// two memory pools, the lost nodes, the process slots, their boards, the object
+// headers, the runtime's memory pool and the program's. Only the parts in use take memory.
 const (
 	nodeMagic      = 0
 	nodeIndex      = 8
@@ -29,13 +29,14 @@ const (
 	userPoolState  = 8 << 10
 	lostNodes      = 32 << 10 // a bit for each node of the job
 	slotsStart     = 64 << 10
-	headersStart   = slotsStart + maxSlots*slotBytes
+	boardsStart    = slotsStart + maxSlots*slotBytes
+	headersStart   = boardsStart + maxSlots*boardBytes
 
 	// pageBytes is a multiple of every supported page size.
 	pageBytes = 64 << 10
 
 	// magic changes with the layout.
-	magic = 0x01_70_6d_6e_67_61_72_64
+	magic = 0x02_70_6d_6e_67_61_72_64
 )
 
 // Config describes a node's shared memory.
@@ -61,6 +62,7 @@ type Node struct {
 	headers    uint64 // how many the table has room for
 	bell       bell
 	doorbell   doorbell
+	board      board
 	spinner    spinner
 	leftovers  leftovers
 	agentAlive func() bool

@@ -52,15 +52,16 @@ type Spec struct {
 	Flags  Flags
 	Wait   config.WaitMode
 	Return config.ReturnMode // for senders on other nodes
+	Role   uint8             // what it is to the program, for [Node.Sightings]
 }
 
 // Word packs the Spec for use as an argument of a [Call].
 func (s Spec) Word() uint64 {
-	return uint64(s.Kind) | uint64(s.Flags)<<8 | uint64(s.Wait)<<16 | uint64(s.Return)<<24
+	return uint64(s.Kind) | uint64(s.Flags)<<8 | uint64(s.Wait)<<16 | uint64(s.Return)<<24 | uint64(s.Role)<<32
 }
 
 func specOf(word uint64) Spec {
-	return Spec{Kind(word), Flags(word >> 8), config.WaitMode(word >> 16), config.ReturnMode(word >> 24)}
+	return Spec{Kind(word), Flags(word >> 8), config.WaitMode(word >> 16), config.ReturnMode(word >> 24), uint8(word >> 32)}
 }
 
 // An object is the offset of its header. Headers live in a table that never
@@ -85,6 +86,7 @@ const (
 	objectDue     = 96  // the number of a batch's last result that is due
 	objectEager   = 104 // all of a batch's results are due
 	objectStalled = 112 // a hint: where a channel's receivers were when a sender stopped waiting for them
+	objectAuthor  = 120 // the process that made it, Bound or not
 
 	objectLatch    = 128 // guards everything but a channel's sending end
 	objectState    = 152 // 12 words, whose meaning depends on the kind

@@ -48,6 +48,11 @@ func (n *Node) Admit() (Owner, error) {
 	if slot >= maxSlots {
 		return 0, fmt.Errorf("a node holds at most %d processes of one job; wait for some to end", MaxProcesses)
 	}
+	if slot == used {
+		if err := reserve(n.file, noticeAt(slot, 0), boardBytes); err != nil {
+			return 0, outOfMemory("the node cannot supply more shared memory (%v); free some memory", err)
+		}
+	}
 	s := slotAt(slot)
 	generation := (n.get(s+slotGeneration) + 1) & (1<<24 - 1)
 	owner := n.get(nodeIndex)<<40 | slot<<24 | generation

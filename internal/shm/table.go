@@ -47,6 +47,7 @@ func create(n *Node, c *Call) error {
 	n.zero(n.bytes(o.at(objectSent), objectJournal-objectSent))
 	n.put(o.at(objectLimit), c.B)
 	n.put(o.at(objectLink), c.C)
+	n.put(o.at(objectAuthor), uint64(c.owner))
 	if s.Flags&Bound != 0 {
 		n.put(o.at(objectMaker), uint64(c.owner))
 	}

@@ -79,7 +79,14 @@ func (n *Node) wait(ctx context.Context, calls []*Call) (int, error) {
 			return i, err
 		}
 	}
+	if mode == config.SpinWait {
+		if i, err := n.spinOn(ctx, calls); i >= 0 {
+			return i, err
+		}
+	}
 	w := &first.waiter
+	n.post(ctx, calls)
+	defer n.takeDown(&w.poster)
 	if w.wake == nil {
 		w.wake = make(chan struct{}, 1)
 	}

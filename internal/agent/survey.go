@@ -1,0 +1,197 @@
+package agent
+
+import (
+	"cmp"
+	"os"
+	"slices"
+	"time"
+
+	"dragonmp.example/internal/codec"
+	"dragonmp.example/internal/control"
+	"dragonmp.example/internal/shm"
+)
+
+const (
+	// departedKept is how many processes can still be named after their end, as the
+	// makers of objects.
+	departedKept = 256
+	// idleObjectsListed limits the objects in a survey that no one waits for.
+	idleObjectsListed = 2000
+	// longestPublished is the largest entry in the table of names that is read.
+	longestPublished = 8 << 10
+	// askerPatience is how long an asker has to read its answer.
+	askerPatience = 30 * time.Second
+)
+
+// AnswerSurvey sends a survey to its asker, and closes conn.
+func AnswerSurvey(conn *control.Conn, s control.Survey) {
+	defer conn.Close()
+	conn.SetDeadline(time.Now().Add(askerPatience))
+	if err := control.Send(conn, s); err != nil {
+		_ = control.Send(conn, control.Survey{Refusal: control.Refuse(err)}) // it may be too large
+	}
+}
+
+func (a *Agent) serveSurvey(conn *control.Conn) {
+	s := control.Survey{Job: a.job.Job}
+	if a.surveyJob != nil {
+		s = a.surveyJob()
+	} else {
+		s.Nodes = []control.NodeSurvey{a.Survey()}
+	}
+	AnswerSurvey(conn, s)
+}
+
+// Survey describes this node. It waits for no other process.
+func (a *Agent) Survey() control.NodeSurvey {
+	s := control.NodeSurvey{
+		Host: a.self.Host, Usage: a.node.Usage(), UserPoolBytes: a.job.Settings.UserPool.Bytes,
+		Gateway: a.job.Gateway, Names: a.job.Names, Allocators: a.node.Allocators(),
+	}
+	s.Processes, s.Departed = a.surveyProcesses()
+	awaited := map[shm.ID]bool{}
+	for i := range s.Processes {
+		if p := &s.Processes[i]; p.Owner != 0 && !p.Ended && p.Part != control.PartAgent {
+			p.Notices = a.node.Notices(p.Owner)
+			for _, notice := range p.Notices {
+				awaited[notice.Object] = awaited[notice.Object] || int(notice.Node) == a.index
+			}
+		}
+	}
+	s.Now = shm.Now()
+	s.Objects, s.Omitted = a.surveyObjects(awaited)
+	s.Published = a.published()
+	return s
+}
+
+// Nodes returns the job's nodes, once [Agent.Serve] has been called.
+func (a *Agent) Nodes() []control.Node { return a.job.Nodes }
+
+// Lost reports whether the job has lost another node.
+func (a *Agent) Lost(node int) bool { return a.node.Lost(uint32(node)) }
+
+func (a *Agent) surveyProcesses() (living, departed []control.ProcessSurvey) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	attached, leases := map[*child]shm.Owner{}, map[shm.Owner][]control.LeaseNote{}
+	for m := range a.members {
+		leases[m.owner] = m.leaseNotes
+		if m.child != nil && m.child.pid == m.pid {
+			attached[m.child] = m.owner
+		} else {
+			living = append(living, m.survey())
+		}
+	}
+	for _, c := range a.children {
+		p := c.survey()
+		if c.self != nil && c.self.pid != c.pid {
+			p.Owner = 0 // it is a script, and the member that it started has its identity
+		} else if owner := attached[c]; owner != 0 {
+			p.Owner = owner
+		}
+		living = append(living, p)
+	}
+	for i := range living {
+		living[i].Leases = append(living[i].Leases, leases[living[i].Owner]...)
+	}
+	slices.SortFunc(living, func(p, q control.ProcessSurvey) int {
+		return cmp.Or(cmp.Compare(p.Part, q.Part), cmp.Compare(p.PID, q.PID), cmp.Compare(p.Record.Index, q.Record.Index))
+	})
+	self := control.ProcessSurvey{Part: control.PartAgent, PID: os.Getpid(), Owner: a.node.Self(), Name: "agent"}
+	return slices.Insert(living, 0, self), slices.Clone(a.departed)
+}
+
+// survey is called with a.mu held.
+func (c *child) survey() control.ProcessSurvey {
+	p := c.identity()
+	p.Owner, p.Ended = c.owner, c.ended
+	if c.process == nil {
+		p.Leases = []control.LeaseNote{{Wanted: c.request.GPUs.Count}}
+	} else if c.gpus != nil {
+		p.Leases = []control.LeaseNote{{Names: c.gpus.Names}}
+	}
+	return p
+}
+
+func (c *child) identity() control.ProcessSurvey {
+	as := &c.request.Assignment
+	return control.ProcessSurvey{
+		Part: control.PartChild, PID: c.pid, Name: as.Name, Function: as.Function,
+		Parent: c.parent, Record: as.Record, Team: as.Team, Rank: as.Rank, Size: as.Size,
+	}
+}
+
+// survey is called with a.mu held.
+func (m *member) survey() control.ProcessSurvey {
+	p := control.ProcessSurvey{Part: control.PartProgram}
+	switch {
+	case m.child != nil && (m.child.self == m || m.child.pid == m.pid):
+		p = m.child.identity()
+	case m.child != nil:
+		p.Record = m.child.record()
+	case m.founder && os.Getenv(control.EnvRole) == "": // a program would have started this agent by its role
+		p.Part = control.PartLauncher
+	}
+	p.PID, p.Owner = m.pid, m.owner
+	return p
+}
+
+// noteDeparture is called with a.mu held.
+func (a *Agent) noteDeparture(m *member) {
+	if len(a.departed) == departedKept {
+		a.departed = a.departed[1:]
+	}
+	a.departed = append(a.departed, m.survey())
+}
+
+func (a *Agent) noteLease(m *member, note control.LeaseNote) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	m.leaseNotes = slices.DeleteFunc(m.leaseNotes, func(old control.LeaseNote) bool { return old.Serial == note.Serial })
+	if note.Since = shm.Now(); len(note.Names) > 0 {
+		m.leaseNotes = append(m.leaseNotes, note)
+	}
+}
+
+// surveyObjects lists all that anyone waits for, and then as many as there is room for of
+// those that have a depth or a holder, or that others are parts of.
+func (a *Agent) surveyObjects(awaited map[shm.ID]bool) (objects []shm.Sighting, omitted int) {
+	idle := 0
+	for s := range a.node.Sightings() {
+		switch kind := s.Spec.Kind; {
+		case s.Awaited || awaited[s.ID] || len(s.Ties) > 0 && kind != shm.KindPipe:
+		case s.Spec.Role == 0 && kind != shm.KindBatch, kind == shm.KindShard:
+			continue
+		case kind != shm.KindChannel && kind != shm.KindPipe && kind != shm.KindBatch && s.Link == 0 && !s.Closed:
+			continue
+		case idle == idleObjectsListed:
+			omitted++
+			continue
+		default:
+			idle++
+		}
+		objects = append(objects, s)
+	}
+	return objects, omitted
+}
+
+// A publishedEntry is a value in the table of names, as package mp writes it.
+type publishedEntry struct {
+	Type    string
+	Object  codec.Handle
+	Encoded []byte
+}
+
+// published skips what does not decode: the table has other uses, and may be changing.
+func (a *Agent) published() (names []control.Published) {
+	a.node.GlanceAtPairs(a.job.Names, longestPublished, func(key, value []byte) {
+		name, err := codec.Unmarshal[string](key)
+		if err != nil {
+			return
+		}
+		if entry, err := codec.Unmarshal[publishedEntry](value); err == nil {
+			names = append(names, control.Published{Name: name, Node: entry.Object.Node, Object: shm.ID{Index: entry.Object.ID, Gen: entry.Object.Gen}})
+		}
+	})
+	return names
+}

@@ -1,0 +1,157 @@
+package shm
+
+import (
+	"context"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"dragonmp.example/internal/config"
+)
+
+// stuck starts a wait, and returns a function that ends it.
+func stuck(ctx context.Context, t *testing.T, p *process, calls ...*Call) (end func()) {
+	ctx, cancel := context.WithCancel(ctx)
+	var waiting sync.WaitGroup
+	waiting.Go(func() {
+		_, err := p.DoAny(ctx, calls)
+		assert.ErrorIs(t, err, context.Canceled)
+	})
+	end = func() { cancel(); waiting.Wait() }
+	t.Cleanup(end)
+	return end
+}
+
+// awaitNotices returns a process's notices once they count so many goroutines.
+func (r *rig) awaitNotices(p *process, goroutines int) (notices []Notice) {
+	require.Eventually(r.t, func() bool {
+		notices = r.agent.Notices(p.self)
+		left := goroutines
+		for _, notice := range notices {
+			left -= notice.Goroutines
+		}
+		return left == 0
+	}, watchdog, time.Millisecond)
+	return notices
+}
+
+func TestWaitersForOneThingShareANotice(t *testing.T) {
+	for _, mode := range []config.WaitMode{config.AdaptiveWait, config.IdleWait, config.SpinWait} {
+		r := newRig(t, 1<<20)
+		p := r.attach()
+		queue := p.create(Spec{Kind: KindChannel, Wait: mode}, 0)
+		timed, cancel := context.WithTimeout(t.Context(), time.Hour)
+		defer cancel()
+
+		before := Now()
+		endOldest := stuck(timed, t, p, &Call{Op: OpGet, Object: queue})
+		oldest := r.awaitNotices(p, 1)[0]
+		assert.Equal(t, Subject{Op: OpGet, Node: 3, Object: queue}, oldest.Subject)
+		assert.Greater(t, oldest.Since, before-int64(time.Second))
+		assert.InDelta(t, before+int64(time.Hour), oldest.Deadline, float64(watchdog))
+
+		endMiddle := stuck(t.Context(), t, p, &Call{Op: OpGet, Object: queue})
+		r.awaitNotices(p, 2)
+		endNewest := stuck(t.Context(), t, p, &Call{Op: OpGet, Object: queue})
+		all := r.awaitNotices(p, 3)
+		require.Len(t, all, 1)
+		assert.Equal(t, oldest.Since, all[0].Since)
+
+		endMiddle()
+		endOldest()
+		newest := r.awaitNotices(p, 1)[0]
+		assert.Greater(t, newest.Since, oldest.Since)
+		assert.Zero(t, newest.Deadline)
+		endNewest()
+		assert.Empty(t, r.agent.Notices(p.self))
+	}
+}
+
+func TestAFullBoardCountsTheRest(t *testing.T) {
+	const waits = noticesPerBoard + 10
+	r := newRig(t, 1<<20)
+	p := r.attach()
+	var ends []func()
+	for i := range waits {
+		ends = append(ends, p.Waiting(t.Context(), 1, OpLock, ID{uint32(i), 1}))
+	}
+	notices := r.awaitNotices(p, waits)
+	require.Len(t, notices, noticesPerBoard)
+	assert.Equal(t, OpUnlisted, notices[noticesPerBoard-1].Op)
+
+	ends[5]()
+	ends[5] = p.Waiting(t.Context(), 2, OpGet, ID{7, 7})
+	assert.Equal(t, Subject{Op: OpGet, Node: 2, Object: ID{7, 7}}, r.awaitNotices(p, waits)[5].Subject)
+	for _, end := range ends {
+		end()
+	}
+	assert.Empty(t, r.agent.Notices(p.self))
+	assert.Empty(t, p.board.postings)
+}
+
+func TestNoticesOfAChoiceAndOfAKey(t *testing.T) {
+	r := newRig(t, 1<<20)
+	p := r.attach()
+	var calls []*Call
+	for range mostAlternatives + 2 {
+		calls = append(calls, &Call{Op: OpPeek, Object: p.create(Spec{Kind: KindChannel}, 0)})
+	}
+	key := []byte(strings.Repeat("k", 2*NoticeKeyBytes))
+	calls[1].StandFor(9, &Call{Op: OpFind, Object: ID{4, 5}, Key: key, A: 77, B: KeyWait})
+	end := stuck(t.Context(), t, p, calls...)
+	notices := r.awaitNotices(p, mostAlternatives)
+	for _, notice := range notices {
+		assert.NotZero(t, notice.Choice)
+		assert.Equal(t, len(calls), notice.Alternatives)
+	}
+	assert.Equal(t, Subject{OpFind, 9, ID{4, 5}, 77, true}, notices[1].Subject)
+	assert.Equal(t, key[:NoticeKeyBytes], notices[1].Key)
+	end()
+	assert.Empty(t, r.agent.Notices(p.self))
+}
+
+func TestWhatIsNoNotice(t *testing.T) {
+	r := newRig(t, 1<<20)
+	p := r.attach()
+	defer p.Waiting(InBackground(t.Context()), 3, OpLock, ID{1, 1})()
+	assert.Empty(t, r.agent.Notices(p.self), "a wait in the background")
+
+	defer p.Waiting(t.Context(), 3, OpLock, ID{1, 1})()
+	assert.Empty(t, r.agent.Notices(p.self+1), "the slot's next process")
+	for at := noticeAt(p.slot, 0); at < noticeAt(p.slot, 0)+noticeHeadBytes; at++ {
+		require.Len(t, r.agent.Notices(p.self), 1)
+		p.data[at] ^= 0x41
+		assert.Empty(t, r.agent.Notices(p.self), "damage")
+		p.data[at] ^= 0x41
+	}
+}
+
+func TestSightingsNeedNoLatch(t *testing.T) {
+	r := newRig(t, 1<<20)
+	maker, p := r.attach(), r.attach()
+	spec := Spec{Kind: KindChannel, Flags: Joinable, Role: 7}
+	queue := maker.create(spec, 9)
+	for range 3 {
+		maker.must(Call{Op: OpPut, Object: queue, Data: [][]byte{{1}}})
+	}
+	p.must(Call{Op: OpGet, Object: queue})
+	l := objectAt(uint64(queue.Index)).latch()
+	require.NoError(t, maker.acquire(l, queue.Gen))
+	defer maker.release(l, queue.Gen)
+	require.NoError(t, p.acquire(tableLatch, 0))
+	defer p.release(tableLatch, 0)
+
+	var seen []Sighting
+	for s := range r.agent.Sightings() {
+		seen = append(seen, s)
+	}
+	assert.Equal(t, []Sighting{{
+		ID: queue, Spec: spec, Author: maker.self, Limit: 9, Count: 2,
+		Ties: []Tie{{maker.self, TieLatches, 0}, {p.self, TieOwes, 1}},
+	}}, seen)
+	assert.Equal(t, []Owner{p.self}, r.agent.Allocators())
+}

@@ -7,6 +7,8 @@ import (
 	"math/rand/v2"
 	"net"
 	"time"
+
+	"dragonmp.example/internal/ctxtime"
 )
 
 // Either node of a pair may dial, but only the lower-numbered one chooses which
@@ -77,7 +79,7 @@ func (l *link) greeting() greeting {
 // dialLoop offers the link one connection, after as many tries as that takes.
 func (l *link) dialLoop(ctx context.Context, own greeting, pause time.Duration) {
 	longest := min(time.Second, l.mesh.tick())
-	for pause == 0 || sleep(ctx, pause/2+rand.N(pause)) {
+	for pause == 0 || ctxtime.Sleep(ctx, pause/2+rand.N(pause)) == nil {
 		o := l.dial(ctx, own)
 		if ctx.Err() == nil {
 			select {

@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"dragonmp.example/internal/ctxtime"
 	"dragonmp.example/internal/hsta"
 )
 
@@ -92,7 +93,7 @@ func (l *listener) run() {
 		}
 		// Most likely the process is out of descriptors, and strangers hold some.
 		l.strangers.evict()
-		if !sleep(l.ctx, 5*time.Millisecond) {
+		if ctxtime.Sleep(l.ctx, 5*time.Millisecond) != nil {
 			return
 		}
 	}
@@ -159,15 +160,5 @@ func (l *lobby) evict() {
 	defer l.mu.Unlock()
 	if oldest := l.conns.Front(); oldest != nil {
 		l.conns.Remove(oldest).(net.Conn).Close()
-	}
-}
-
-// sleep reports whether d passed before ctx ended.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
 	}
 }

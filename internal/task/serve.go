@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"runtime"
+	"strings"
 	"sync/atomic"
 	"syscall"
 
@@ -15,6 +16,7 @@ import (
 	"dragonmp.example/internal/control"
 	"dragonmp.example/internal/session"
 	"dragonmp.example/internal/shm"
+	"dragonmp.example/internal/trace"
 )
 
 // Serve runs the function that this process was started for, and exits.
@@ -62,8 +64,13 @@ func run(ctx context.Context, s *session.Session, out *codec.Buffer) error {
 	if err := o.Do(context.Background()); err != nil {
 		return err
 	}
+	var span trace.Span
+	if name := s.Assignment.Function; !strings.HasPrefix(name, "dragonmp/") { // a pool's worker records its items
+		span = s.Trace.Task(name, trace.NoIndex)
+	}
 	// No one else frees the argument while this process lives.
 	err = runner(ctx, o.Out, func() error { return session.Free(argument) }, out)
+	span.End(err)
 	if err == nil {
 		// A function that answers Terminate with a result must not lose it to the flush.
 		// The grace period bounds the wait.

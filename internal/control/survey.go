@@ -6,8 +6,12 @@ import (
 	"dragonmp.example/internal/shm"
 )
 
-// SurveyPatience is how long a node has to describe itself before it counts as silent.
-const SurveyPatience = 2 * time.Second
+// How long one node, and all of them, have to describe themselves. Any that have not by then
+// count as silent.
+const (
+	NodeSurveyPatience = 3 * time.Second
+	JobSurveyPatience  = 10 * time.Second
+)
 
 // The Role in an object's [shm.Spec] is the kind of its handle, or one of these, or 0.
 const (

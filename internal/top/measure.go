@@ -1,0 +1,109 @@
+package top
+
+import (
+	"os"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/shirou/gopsutil/v3/process"
+
+	"dragonmp.example/internal/control"
+)
+
+const (
+	// cpuWindow is how long the use of CPU is watched for.
+	cpuWindow = 250 * time.Millisecond
+	// measurePatience bounds the rest. The kernel can hold up a question about a process
+	// that is waiting for a disk.
+	measurePatience = time.Second
+)
+
+// Otherwise each question about a process reads the whole machine's figures again.
+var cacheBootTime = sync.OnceFunc(func() { process.EnableBootTimeCache(true) })
+
+// Measure fills in what the system knows of a node's processes, which must be on this host.
+func Measure(node *control.NodeSurvey) {
+	measured := make(chan []control.ProcessSurvey, 1)
+	go func(processes []control.ProcessSurvey) { measured <- measure(processes) }(slices.Clone(node.Processes))
+	select {
+	case node.Processes = <-measured:
+		node.Measured = true
+	case <-time.After(cpuWindow + measurePatience):
+	}
+}
+
+// measure leaves zeros for a process that has ended.
+func measure(processes []control.ProcessSurvey) []control.ProcessSurvey {
+	cacheBootTime()
+	sampled := make([]time.Time, len(processes))
+	each := func(visit func(i int, p *control.ProcessSurvey, system *process.Process)) {
+		for i := range processes {
+			if p := &processes[i]; p.PID != 0 && !p.Ended {
+				visit(i, p, &process.Process{Pid: int32(p.PID)})
+			}
+		}
+	}
+	windowEnd := time.Now().Add(cpuWindow)
+	each(func(i int, p *control.ProcessSurvey, system *process.Process) {
+		p.CPUTime, sampled[i] = cpuTime(system), time.Now()
+		if memory, err := system.MemoryInfo(); err == nil {
+			p.Resident = memory.RSS
+		}
+		status, _ := system.Status()
+		p.Stopped = slices.Contains(status, process.Stop)
+		if p.Name == "" {
+			p.Name = programName(system)
+		}
+	})
+	time.Sleep(time.Until(windowEnd))
+	each(func(i int, p *control.ProcessSurvey, system *process.Process) {
+		if now := cpuTime(system); now > p.CPUTime {
+			p.CPUTime, p.CPUPercent = now, 100*float64(now-p.CPUTime)/float64(time.Since(sampled[i]))
+		}
+	})
+	return processes
+}
+
+func cpuTime(system *process.Process) time.Duration {
+	times, err := system.Times()
+	if err != nil {
+		return 0
+	}
+	return time.Duration((times.User + times.System) * float64(time.Second))
+}
+
+// programName names a process that the agent did not start.
+func programName(system *process.Process) string {
+	name, _ := system.Name()
+	// A program that was sent to its node is run by another name than the user's.
+	if args, _ := system.CmdlineSlice(); len(args) > 0 && args[0] != "" {
+		name = args[0][strings.LastIndexByte(args[0], '/')+1:]
+	}
+	if rank := variable(system, control.EnvRank); rank != "" {
+		name += "[" + rank + "]"
+	}
+	return name
+}
+
+// variable returns one from the environment that a process began with.
+func variable(system *process.Process, name string) string {
+	environment, _ := system.Environ() // which macOS does not give
+	for _, v := range environment {
+		if value, found := strings.CutPrefix(v, name+"="); found {
+			return value
+		}
+	}
+	return ""
+}
+
+// IsOwnChild reports whether a pid is still that of a child of this process.
+func IsOwnChild(pid int) bool { return parentOf(pid) == os.Getpid() }
+
+// parentOf returns 0 if there is no such process.
+func parentOf(pid int) int {
+	cacheBootTime()
+	parent, _ := (&process.Process{Pid: int32(pid)}).Ppid()
+	return max(int(parent), 0)
+}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"sync/atomic"
 
 	"dragonmp.example/internal/codec"
@@ -66,10 +67,11 @@ func newDict[K comparable, V any](ctx context.Context, opts []Option) (*Dict[K, 
 	if err != nil {
 		return nil, err
 	}
-	shards, err := newShards(ctx, o)
+	link := rand.Uint64() | 1 // which ties the shards to their list, for dragonrun top
+	shards, err := newShards(ctx, o, link)
 	if err == nil {
 		b := o.blueprint(session.KindDict, shm.KindCell)
-		if !o.placed {
+		if b.Link = link; !o.placed {
 			b.Node = 0 // every key depends on the list, and the job does not outlive this node
 		}
 		list := o.session.BeginCreate(b)
@@ -87,8 +89,9 @@ func newDict[K comparable, V any](ctx context.Context, opts []Option) (*Dict[K, 
 var shardList payload[[]session.Handle]
 
 // newShards returns those that it has made, even with an error.
-func newShards(ctx context.Context, o *options) (shards []session.Handle, _ error) {
+func newShards(ctx context.Context, o *options, link uint64) (shards []session.Handle, _ error) {
 	b := o.blueprint(session.KindDict, shm.KindShard)
+	b.Link = link
 	nodes := []int{b.Node}
 	for i := 1; i < len(o.session.Nodes) && !o.placed; i++ {
 		if node := (b.Node + i) % len(o.session.Nodes); !o.session.NodeLost(node) {

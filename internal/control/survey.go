@@ -15,8 +15,7 @@ const (
 
 // The Role in an object's [shm.Spec] is the kind of its handle, or one of these, or 0.
 const (
-	RolePoolTasks   uint8 = 128 + iota // work for any worker
-	RolePoolInbox                      // work for one
+	RolePoolTasks   uint8 = 128 + iota // work for one worker or any
 	RolePoolResults                    // the results of chunks
 )
 

@@ -47,7 +47,11 @@ func (s *Session) traceWait(ctx context.Context, ops []*Op, do func() (int, erro
 	}
 	span := s.Trace.Wait(name, ops[0].handle.Node, ops[0].Object.Index)
 	i, err := do()
-	span.EndIfOver(least, err)
+	if name == PoolWork || name == PoolResults {
+		span.EndIfOver(least, nil) // a pool ends its own waits, to look at something else
+	} else {
+		span.EndIfOver(least, err)
+	}
 	return i, err
 }
 

@@ -4,6 +4,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -31,6 +32,7 @@ type Collector struct {
 	stop func()
 
 	sending sync.Mutex // held through a round, and before mu
+	rounds  atomic.Uint64
 	serial  uint64
 	skew    skew
 
@@ -59,7 +61,7 @@ func NewCollector(node int, sink Sink) *Collector {
 			}
 		}
 	})
-	c.stop = func() { close(stop); running.Wait() }
+	c.stop = sync.OnceFunc(func() { close(stop); running.Wait() })
 	return c
 }
 
@@ -86,8 +88,12 @@ func (c *Collector) living() []*Process {
 
 // Flush returns when the writer has all that was recorded before.
 func (c *Collector) Flush() {
+	before := c.rounds.Load()
 	c.sending.Lock()
 	defer c.sending.Unlock()
+	if !c.rounds.CompareAndSwap(before, before+1) {
+		return // a round that began since has done it, as when many processes die at once
+	}
 	for _, p := range c.living() {
 		c.mu.Lock()
 		if !p.ended {

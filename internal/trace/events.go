@@ -36,7 +36,7 @@ type track struct {
 	free  int64 // when the next span may begin
 }
 
-var outcomeNames = [...]string{failed: "error", unfinished: "unfinished", unknown: "unknown"}
+var outcomeNames = [...]string{failed: "error", cancelled: "cancelled", closed: "closed", unfinished: "unfinished", unknown: "unknown"}
 
 func quote(text string) string {
 	quoted, _ := json.Marshal(text) // never fails for a string

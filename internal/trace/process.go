@@ -118,7 +118,8 @@ func (p *Process) readSpans(news *News) {
 			news.Spans, lane.announced = s.append(news.Spans), s
 		}
 	}
-	dropped := max(t.dropped.Load(), p.dropped)
+	// A true count never falls, and rises by less than one a nanosecond.
+	dropped := max(min(t.dropped.Load(), uint64(Now()-p.start.At)), p.dropped)
 	news.Dropped += dropped - p.dropped
 	p.dropped = dropped
 }

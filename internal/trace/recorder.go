@@ -1,12 +1,16 @@
 package trace
 
 import (
+	"context"
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"math/bits"
 	"os"
 	"sync"
 	"time"
+
+	"dragonmp.example/internal/shm"
 )
 
 // A Recorder notes a process's spans, and never waits for the agent. It is safe for
@@ -120,13 +124,11 @@ func (s Span) EndIfOver(least time.Duration, err error) {
 	if r == nil {
 		return
 	}
-	end := Now()
+	end, how := Now(), s.outcomeOf(err)
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	ended := r.tape.underWay(s.lane)
-	if ended.end = max(end, ended.begin); err != nil {
-		ended.outcome = failed
-	}
+	ended.end, ended.outcome = max(end, ended.begin), how
 	switch {
 	case ended.end-ended.begin < int64(least):
 	case r.recorded-r.tape.collected.Load() >= uint64(ended.worth().share(ringSpans)):
@@ -139,4 +141,16 @@ func (s Span) EndIfOver(least time.Duration, err error) {
 	// A kill just before this leaves the span in both places, as the collector knows.
 	r.tape.lanes[s.lane][0].Store(0)
 	r.busy[s.lane/64] &^= 1 << (s.lane % 64)
+}
+
+func (s Span) outcomeOf(err error) outcome {
+	switch isWait := s.lane != taskLane; {
+	case err == nil:
+		return succeeded
+	case isWait && (errors.Is(err, context.Canceled) || errors.Is(err, context.DeadlineExceeded)):
+		return cancelled
+	case isWait && errors.Is(err, shm.ErrClosed):
+		return closed
+	}
+	return failed
 }

@@ -39,6 +39,8 @@ type outcome uint8
 const (
 	succeeded  outcome = iota
 	failed             // it returned an error
+	cancelled          // a wait's context ended
+	closed             // a wait's object was closed or freed
 	unfinished         // its process ended first
 	unknown            // its end was dropped
 )

@@ -1,0 +1,120 @@
+// Package tracetest reads a trace's file for tests, and checks what every one must obey.
+package tracetest
+
+import (
+	"cmp"
+	"encoding/json"
+	"maps"
+	"math"
+	"os"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+)
+
+// An Event is an instant or a span. One that has a "B" and an "E" has the arguments of both.
+type Event struct {
+	Category, Name string
+	PID, TID       int
+	Begin, End     time.Duration
+	Open           bool // it has no "E"
+	Args           Args
+}
+
+// Args are all that any event has.
+type Args struct {
+	Name, Host, Outcome, Reason string
+	Node, PID, Parent, Dropped  int
+	Index                       *int
+}
+
+// A Trace is a file's contents.
+type Trace struct {
+	Version, Dropped int
+	Complete         bool
+	Processes        map[int]string `json:"-"` // names, by the pid in the file
+	Events           []Event        `json:"-"` // in order of time
+}
+
+type rawEvent struct {
+	Ph, Cat, Name string
+	PID, TID      int
+	TS, Dur       float64
+	Args          json.RawMessage
+}
+
+type trackID struct{ pid, tid int }
+
+func microseconds(n float64) time.Duration { return time.Duration(math.Round(n * 1000)) }
+
+// Read requires strict JSON, a name for each track, and no overlap within one.
+func Read(t testing.TB, path string) Trace {
+	t.Helper()
+	data, err := os.ReadFile(path)
+	require.NoError(t, err)
+	var file struct {
+		TraceEvents []rawEvent
+		OtherData   Trace
+	}
+	require.NoError(t, json.Unmarshal(data, &file))
+	trace := file.OtherData
+	trace.Processes = map[int]string{}
+	named, open := map[trackID]bool{}, map[trackID]Event{}
+	for _, raw := range file.TraceEvents {
+		id := trackID{raw.PID, raw.TID}
+		e := Event{Category: raw.Cat, Name: raw.Name, PID: raw.PID, TID: raw.TID, Begin: microseconds(raw.TS)}
+		if raw.Ph == "E" {
+			require.Contains(t, open, id, "an end with no beginning")
+			e = open[id]
+			delete(open, id)
+		}
+		e.End, e.Open = microseconds(raw.TS)+microseconds(raw.Dur), raw.Ph == "B"
+		require.NoError(t, json.Unmarshal(raw.Args, &e.Args))
+		switch {
+		case raw.Ph == "M" && raw.Name == "process_name":
+			require.NotContains(t, trace.Processes, raw.PID)
+			trace.Processes[raw.PID] = e.Args.Name
+		case raw.Ph == "M":
+			named[id] = true
+		case !named[id] || trace.Processes[raw.PID] == "":
+			t.Fatalf("an event on a track with no name: %+v", e)
+		case raw.Ph == "B":
+			require.NotContains(t, open, id)
+			open[id] = e
+		case raw.Ph != "C":
+			trace.Events = append(trace.Events, e)
+		}
+	}
+	require.False(t, trace.Complete && len(open) > 0, "spans with no end: %v", open)
+	trace.Events = slices.AppendSeq(trace.Events, maps.Values(open))
+	slices.SortStableFunc(trace.Events, func(a, b Event) int { return cmp.Compare(a.Begin, b.Begin) })
+	last := map[trackID]Event{}
+	for _, e := range trace.Events {
+		id := trackID{e.PID, e.TID}
+		if before := last[id]; e.End < e.Begin || e.Begin < before.End || before.Open {
+			t.Fatalf("%+v overlaps %+v, or runs backwards", e, before)
+		}
+		last[id] = e
+	}
+	return trace
+}
+
+// Find returns the events of a category that have a name, or any if that is empty.
+func (t Trace) Find(category, name string) (found []Event) {
+	for _, e := range t.Events {
+		if e.Category == category && (name == "" || e.Name == name) {
+			found = append(found, e)
+		}
+	}
+	return found
+}
+
+// One returns the only event that Find would.
+func (t Trace) One(tb testing.TB, category, name string) Event {
+	tb.Helper()
+	found := t.Find(category, name)
+	require.Len(tb, found, 1, "%s %q", category, name)
+	return found[0]
+}

@@ -24,7 +24,9 @@ func Diagnose(w io.Writer, o Options) (healthy bool, err error) {
 		return false, err
 	}
 	if len(p.members) == 1 && p.members[0].Local {
-		return doctor.Report(w, o.Network), nil
+		healthy = doctor.Report(w, o.Network)
+		job, err := o.describeJob(p) // whose errors are in that report
+		return err == nil && doctor.Fabric(w, job) && healthy, nil
 	}
 	if !doctor.Settings(w) {
 		return false, nil

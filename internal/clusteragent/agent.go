@@ -122,6 +122,8 @@ func (n *node) deliver(m overlay.Message) {
 		n.ranks.signal(*m.Signal)
 	case m.Fetch != nil:
 		go n.store.Serve(m)
+	case m.Survey != nil:
+		go n.answerLauncher(m)
 	}
 }
 
@@ -156,6 +158,7 @@ func (n *node) open() (err error) {
 	o := siteOptions(n.job.Site, n.job.Grant)
 	o.Index, o.Job, o.Getenv, o.Host, o.Slots = n.self.Index, n.job.ID, n.job.Getenv, n.self.Name, n.self.Slots
 	o.Stdout, o.Stderr, o.Programs = output{&n.printer, false}, output{&n.printer, true}, n.store
+	o.SurveyJob = n.surveyJob
 	if n.agent, err = agent.New(o); err != nil {
 		return err
 	}

@@ -65,14 +65,18 @@ func (n *node) dialFirst(ctx context.Context) (*overlay.Edge, error) {
 	return overlay.NewEdge(c), nil
 }
 
-// receiveAside is node 0's side of [node.dialFirst].
+// receiveAside is the other side of [node.dialFirst], on node 0, and of [node.askNode].
 func (n *node) receiveAside(from int, c net.Conn) {
 	<-n.joined
 	e := overlay.NewEdge(c)
 	silent := time.AfterFunc(n.terms.Patience(), e.Close)
 	m, err := e.Receive()
 	switch {
-	case !silent.Stop() || err != nil || n.judge == nil:
+	case !silent.Stop() || err != nil:
+		e.Close()
+	case m.Survey != nil:
+		n.answerNode(e)
+	case n.judge == nil:
 		e.Close()
 	case m.Moved != nil:
 		n.below.Foster(*m.Moved, e)

@@ -134,6 +134,7 @@ func runCluster(o Options, p plan, path string, argv []string) (int, error) {
 	}
 	end := l.start()
 	if end == nil {
+		defer l.serveSurveys()()
 		end = l.run(path, argv)
 	}
 	if end.err != nil {

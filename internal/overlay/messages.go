@@ -59,6 +59,8 @@ type Message struct {
 	Stdin   *struct{} `msgpack:",omitempty"` // the reply has no Data at the end
 	Find    *string   `msgpack:",omitempty"` // the name of a worker binary
 	Fetch   *Fetch    `msgpack:",omitempty"` // to a neighbour
+	// Survey goes from the launcher to node 0, or between agents on an edge that is not in the tree.
+	Survey *struct{} `msgpack:",omitempty"`
 }
 
 // Setup is the first message that an agent receives.

@@ -62,7 +62,7 @@ func (n *native) makeBatch(ctx context.Context, s *shipment) error {
 		s.count(s.left)
 		o := home.BeginCreate(session.Blueprint{Node: s.site.node, Spec: shm.Spec{Kind: shm.KindBatch, Flags: shm.Infra | shm.Bound, Wait: home.Settings.UserWait}})
 		s.collect = o
-		o.Key, o.Ends = n.heading, append(o.Ends, s.ends...)
+		o.Key, o.Ends = n.headingFor(s), append(o.Ends, s.ends...)
 		o.Carry(s.items.Parts(), s.handles)
 		switch err := o.Do(ctx); {
 		case err == nil:

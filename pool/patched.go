@@ -41,7 +41,7 @@ func (p *patched) send(ctx context.Context, s *shipment) (sent int, err error) {
 		for place := sent; place < end; place++ {
 			p.lengths = append(p.lengths, s.ends[place]-s.start(place))
 		}
-		p.header = poolworker.AppendChunk(p.header[:0], poolworker.NewTag(s.id, sent), p.token, p.heading, p.lengths)
+		p.header = poolworker.AppendChunk(p.header[:0], poolworker.NewTag(s.id, sent), p.token, p.headingFor(s), p.lengths)
 		p.parts = s.slice(append(p.parts[:0], p.header), sent, end)
 		o.Carry(p.parts, s.handles)
 		if err := o.Do(ctx); err != nil {
@@ -70,7 +70,7 @@ func (p *patched) receive(ctx context.Context) error {
 	}
 	o := session.Begin(results.channel, shm.OpGetMany)
 	defer o.End()
-	o.A = poolworker.MaxShipment
+	o.A, o.Purpose = poolworker.MaxShipment, session.PoolResults
 	err := o.Do(ctx)
 	if err == nil {
 		results.forward(o, &p.inbox)

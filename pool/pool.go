@@ -15,6 +15,7 @@ import (
 	"dragonmp.example/internal/control"
 	"dragonmp.example/internal/session"
 	"dragonmp.example/internal/shm"
+	"dragonmp.example/internal/trace"
 	"dragonmp.example/mp"
 )
 
@@ -89,7 +90,7 @@ func newPool(ctx context.Context, opts []Option) (p *Pool, err error) {
 	if err := p.place(ctx); err != nil {
 		return nil, err
 	}
-	p.ctx, p.halt = context.WithCancelCause(context.Background())
+	p.ctx, p.halt = context.WithCancelCause(trace.Unseen)
 	p.stopParent = context.AfterFunc(ctx, p.followParent)
 	return p, nil
 }

@@ -12,6 +12,7 @@ import (
 	"dragonmp.example/internal/session"
 	"dragonmp.example/internal/shm"
 	"dragonmp.example/internal/task"
+	"dragonmp.example/internal/trace"
 	"dragonmp.example/mp"
 )
 
@@ -118,7 +119,7 @@ func (s *seat) employ(onReady func()) (life, error) {
 	}
 	var exit control.Exit
 	err = c.outlast(func() (err error) {
-		exit, err = session.AwaitExit(context.Background(), p.Record()) // the kill above ends this wait
+		exit, err = session.AwaitExit(trace.Unseen, p.Record()) // the kill above ends this wait
 		return err
 	})
 	if err != nil || c.ctx.Err() != nil {

@@ -55,18 +55,20 @@ type Hook struct {
 type Heading struct {
 	Signature uint64
 	Timeout   time.Duration // 0 for none
+	First     int           // in a traced job, the index of the shipment's first item
 	Name      string
 }
 
 // Append encodes h.
 func (h Heading) Append(b []byte) []byte {
 	b = binary.LittleEndian.AppendUint64(b, h.Signature)
-	return append(binary.AppendUvarint(b, uint64(h.Timeout)), h.Name...)
+	b = binary.AppendUvarint(b, uint64(h.Timeout))
+	return append(binary.AppendUvarint(b, uint64(h.First)), h.Name...)
 }
 
 func parseHeading(data []byte) (Heading, error) {
 	r := reader{data: data}
-	h := Heading{Signature: r.word(), Timeout: time.Duration(r.number())}
+	h := Heading{Signature: r.word(), Timeout: time.Duration(r.number()), First: int(r.number())}
 	h.Name = string(r.data)
 	return h, r.err()
 }

@@ -13,6 +13,7 @@ import (
 	"dragonmp.example/internal/session"
 	"dragonmp.example/internal/shm"
 	"dragonmp.example/internal/task"
+	"dragonmp.example/internal/trace"
 )
 
 // Func is [FunctionName], which every program that imports this package has.
@@ -84,7 +85,10 @@ func (h *Hook) run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return runner(ctx, h.Argument, func() error { return nil }, new(codec.Buffer))
+	span := session.Current().Trace.Task(h.Name, trace.NoIndex)
+	err = runner(ctx, h.Argument, func() error { return nil }, new(codec.Buffer))
+	span.End(err)
+	return err
 }
 
 func (w *worker) retiring() bool { return w.MaxTasks > 0 && w.done >= w.MaxTasks }
@@ -92,6 +96,7 @@ func (w *worker) retiring() bool { return w.MaxTasks > 0 && w.done >= w.MaxTasks
 // work takes work until the inbox is closed or the worker has done its share.
 func (w *worker) work(ctx context.Context) error {
 	sources := [...]*session.Op{session.Begin(w.Inbox, shm.OpGet), session.Begin(w.Tasks, shm.OpGet)}
+	sources[0].Purpose = session.PoolWork
 	var either session.Select
 	either.Set(sources[:]...)
 	for !w.retiring() || sources[1].Settled() {
@@ -142,9 +147,11 @@ func (w *worker) runItem(tag Tag, arg []byte) (Status, time.Duration) {
 	w.result.Reset()
 	began, err := time.Since(started), w.lookupErr
 	if err == nil {
+		span := w.session.Trace.Task(w.heading.Name, w.heading.First+tag.Place())
 		ctx := w.guard.begin(tag, w.heading.Timeout)
 		err = w.runner(ctx, arg, w.stillWant, &w.result)
 		err = w.guard.end(cmp.Or(err, w.session.FlushAll(ctx)))
+		span.End(err)
 	}
 	computed := time.Since(started) - began
 	if err != nil {

@@ -125,10 +125,10 @@ func (c *crew) open() (err error) {
 	}
 	own := int(s.Self.Node())
 	if c.pool.Strategy() == Patched {
-		c.tasks = channel(own, shm.Spec{Flags: shm.Receipts, Wait: s.Settings.UserWait})
-		c.results = newResultQueue(c, channel(own, shm.Spec{Wait: s.Settings.UserWait}))
+		c.tasks = channel(own, shm.Spec{Flags: shm.Receipts, Wait: s.Settings.UserWait, Role: control.RolePoolTasks})
+		c.results = newResultQueue(c, channel(own, shm.Spec{Wait: s.Settings.UserWait, Role: control.RolePoolResults}))
 	}
-	tickets := shm.Spec{Wait: s.Settings.UserWait, Return: s.Settings.InfraReturn}
+	tickets := shm.Spec{Wait: s.Settings.UserWait, Return: s.Settings.InfraReturn, Role: control.RolePoolTasks}
 	sites := map[int]*site{}
 	for rank, node := range c.pool.nodes {
 		if sites[node] == nil {

@@ -119,7 +119,7 @@ func (s *seat) employ(onReady func()) (life, error) {
 	}
 	var exit control.Exit
 	err = c.outlast(func() (err error) {
-		exit, err = session.AwaitExit(trace.Unseen, p.Record()) // the kill above ends this wait
+		exit, err = session.AwaitExit(shm.InBackground(trace.Unseen), p.Record()) // the kill above ends this wait
 		return err
 	})
 	if err != nil || c.ctx.Err() != nil {

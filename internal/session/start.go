@@ -34,6 +34,7 @@ type Launch struct {
 	Node       int
 	Name       string
 	Rank, Size int
+	Team       Handle // see [control.Assignment]
 	Detached   bool
 	CPUs       []int
 	GPUs       control.GPUs
@@ -139,7 +140,7 @@ func (s *Session) describe(l Launch) (r *control.Start, err error) {
 	}
 	r = &control.Start{
 		Assignment: control.Assignment{
-			Function: l.Function, Signature: l.Signature, Name: l.Name, Rank: l.Rank, Size: l.Size,
+			Function: l.Function, Signature: l.Signature, Name: l.Name, Rank: l.Rank, Size: l.Size, Team: idOf(l.Team),
 			ParentPID: os.Getpid(), ParentName: s.Assignment.Name,
 		},
 		Node:      l.Node,

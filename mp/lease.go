@@ -40,7 +40,7 @@ func NewLease(ctx context.Context, n int, names []string, opts ...Option) (*Leas
 	if err != nil {
 		return nil, wrap("NewLease", err)
 	}
-	hold, err := o.leases.Acquire(ctx, request)
+	hold, err := session.AcquireLease(ctx, o.leases, request)
 	if err != nil {
 		return nil, wrap("NewLease", err)
 	}

@@ -65,7 +65,7 @@ func serve(parent *overlay.Edge, setup *overlay.Setup, watchParent bool) error {
 	}
 	defer lane.Close()
 	n := &node{
-		job: setup.Job, terms: membership.Terms{Timeout: setup.Job.NodeTimeout}, self: setup.Members[0],
+		job: setup.Job, terms: membership.TermsOf(setup.Job), self: setup.Members[0],
 		branch: overlay.Moved{Child: setup.Members[0].Index, Size: len(setup.Members)},
 		joined: make(chan struct{}), rosters: make(chan *overlay.Roster, 1), runs: make(chan *overlay.Run, 1),
 	}

@@ -44,7 +44,7 @@ func (n *network) open(self int, job overlay.Job, aside func(int, net.Conn)) err
 	}
 	cfg := transport.Config{
 		Self: self, Fabric: fabric, Security: transport.Security{Secret: []byte(job.Secret), TLS: job.TLS},
-		Timeout: membership.Terms{Timeout: job.NodeTimeout}.Patience(), Aside: aside,
+		Timeout: membership.TermsOf(job).Patience(), Aside: aside,
 	}
 	if job.Loopback || job.Network != "" {
 		addresses = addresses[:1]

@@ -17,6 +17,9 @@ import (
 // Terms are a job's times, which all follow from its node timeout.
 type Terms struct{ Timeout time.Duration }
 
+// TermsOf returns a job's.
+func TermsOf(job overlay.Job) Terms { return Terms{Timeout: job.NodeTimeout} }
+
 // beat is the time between renewals.
 func (t Terms) beat() time.Duration { return t.Timeout / 8 }
 

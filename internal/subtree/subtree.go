@@ -123,7 +123,7 @@ func (s *Subtree) setUp(e *overlay.Edge, setup overlay.Setup) error {
 // serve returns when the child has closed its edge, which is its last act.
 func (s *Subtree) serve(child overlay.Member, e *overlay.Edge) error {
 	defer e.Close()
-	go e.KeepAlive(membership.Terms{Timeout: s.job.NodeTimeout}.EdgePatience(child), true)
+	go e.KeepAlive(membership.TermsOf(s.job).EdgePatience(child), true)
 	defer context.AfterFunc(s.stopping, func() {
 		if s.abandoned.Err() == nil { // otherwise the job may go on without this node
 			e.Send(overlay.Message{From: s.vertex.Self(), To: child.Index, Stop: &struct{}{}})
@@ -135,7 +135,7 @@ func (s *Subtree) serve(child overlay.Member, e *overlay.Edge) error {
 
 func (s *Subtree) detach(child int, err error) {
 	if errors.Is(err, overlay.ErrSilent) {
-		err = membership.Terms{Timeout: s.job.NodeTimeout}.Silence()
+		err = membership.TermsOf(s.job).Silence()
 	}
 	if s.stopping.Err() == nil {
 		s.vertex.Send(overlay.Launcher, overlay.Message{Detached: &overlay.Loss{Node: child, Reason: err.Error()}})

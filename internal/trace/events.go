@@ -14,8 +14,8 @@ const (
 
 	lifeTID = 1 // each lane's track follows
 
-	// endBytes is room enough for an "E" event.
-	endBytes = 128
+	// tailBytes is room enough for the last argument, the phase and the duration of a span.
+	tailBytes = 72
 
 	// gap keeps a track's spans apart, in a reader that rounds times.
 	gap = 5
@@ -24,7 +24,7 @@ const (
 // A timeline is a process in the file. Its times are nanoseconds from the trace's start.
 type timeline struct {
 	pid     int
-	began   int64
+	life    openSpan
 	names   []string // quoted
 	tracks  []track  // by lane
 	dropped uint64
@@ -32,11 +32,24 @@ type timeline struct {
 
 type track struct {
 	named bool
-	open  bool
+	open  openSpan
 	free  int64 // when the next span may begin
 }
 
-var outcomeNames = [...]string{failed: "error", cancelled: "cancelled", closed: "closed", unfinished: "unfinished", unknown: "unknown"}
+// An openSpan is in the file as a "B" event with a blank tail, and becomes an "X" in place
+// when it ends. So its end needs no room, and no reader has to pair it with an "E", which
+// Chromium's cannot do across tracks.
+type openSpan struct {
+	began        int64
+	tail         int64 // its offset in the file, or 0 if there is no such span
+	hasArguments bool
+}
+
+// outcomeArguments has none for success.
+var outcomeArguments = [...]string{
+	failed: `"outcome":"error"`, cancelled: `"outcome":"cancelled"`, closed: `"outcome":"closed"`,
+	unfinished: `"outcome":"unfinished"`, unknown: `"outcome":"unknown"`,
+}
 
 func quote(text string) string {
 	quoted, _ := json.Marshal(text) // never fails for a string
@@ -44,10 +57,9 @@ func quote(text string) string {
 }
 
 // event begins one, up to its last common field.
-func (w *Writer) event(phase byte, pid, tid int, at int64) {
+func (w *Writer) event(pid, tid int, at int64) {
 	w.latest = max(w.latest, at)
-	w.out = append(append(w.out, ",\n{\"ph\":\""...), phase)
-	w.out = strconv.AppendInt(append(w.out, `","pid":`...), int64(pid), 10)
+	w.out = strconv.AppendInt(append(w.out, ",\n{\"pid\":"...), int64(pid), 10)
 	w.out = strconv.AppendInt(append(w.out, `,"tid":`...), int64(tid), 10)
 	w.out = appendMicroseconds(append(w.out, `,"ts":`...), at)
 }
@@ -60,8 +72,8 @@ func appendMicroseconds(b []byte, ns int64) []byte {
 func (w *Writer) printf(format string, args ...any) { w.out = fmt.Appendf(w.out, format, args...) }
 
 func (w *Writer) metadata(pid, tid int, name, key, value string) {
-	w.event('M', pid, tid, 0)
-	w.printf(`,"cat":"__metadata","name":"%s","args":{"%s":%s}}`, name, key, value)
+	w.event(pid, tid, 0)
+	w.printf(`,"ph":"M","cat":"__metadata","name":"%s","args":{"%s":%s}}`, name, key, value)
 }
 
 func (w *Writer) nameTrack(pid, tid int, name string) {
@@ -70,7 +82,7 @@ func (w *Writer) nameTrack(pid, tid int, name string) {
 }
 
 func (w *Writer) beginJob() {
-	w.printf(`{"traceEvents":[`+"\n"+`{"ph":"M","pid":%d,"tid":%d,"ts":0,"cat":"__metadata","name":"process_name","args":{"name":"job"}}`, jobPID, lifeTID)
+	w.printf(`{"traceEvents":[`+"\n"+`{"pid":%d,"tid":%d,"ts":0,"ph":"M","cat":"__metadata","name":"process_name","args":{"name":"job"}}`, jobPID, lifeTID)
 	w.metadata(jobPID, lifeTID, "process_sort_index", "sort_index", "-1")
 	w.nameTrack(jobPID, lifeTID, "job")
 }
@@ -78,8 +90,8 @@ func (w *Writer) beginJob() {
 // appendFooter adds less than footerBytes.
 func (w *Writer) appendFooter(complete bool) {
 	if w.dropped > 0 {
-		w.event('I', jobPID, lifeTID, w.latest)
-		w.printf(`,"s":"t","cat":"job","name":"%d events were dropped","args":{}}`, w.dropped)
+		w.event(jobPID, lifeTID, w.latest)
+		w.printf(`,"ph":"I","s":"t","cat":"job","name":"%d events were dropped","args":{}}`, w.dropped)
 	}
 	w.printf("\n"+`],"displayTimeUnit":"ns","otherData":{"format":"dragonmp-trace","version":%d,"started":"%s","complete":%t,"dropped":%d}}`,
 		formatVersion, w.started.UTC().Format(time.RFC3339Nano), complete, w.dropped)
@@ -87,16 +99,16 @@ func (w *Writer) appendFooter(complete bool) {
 
 func (w *Writer) note(name, reason string) {
 	from := len(w.out)
-	w.event('I', jobPID, lifeTID, Now()-w.epoch)
-	w.printf(`,"s":"t","cat":"job","name":%s,"args":{"reason":%s}}`, quote(shorten(name)), quote(shorten(reason)))
-	if !w.admit(from, vital, 0) {
+	w.event(jobPID, lifeTID, Now()-w.epoch)
+	w.printf(`,"ph":"I","s":"t","cat":"job","name":%s,"args":{"reason":%s}}`, quote(shorten(name)), quote(shorten(reason)))
+	if !w.admit(from, vital) {
 		w.dropped++
 	}
 }
 
 // beginProcess returns nil if there is no room.
 func (w *Writer) beginProcess(node int, s *Start, at int64) *timeline {
-	t := &timeline{pid: s.PID, began: max(at, 0), names: []string{`"(too many names)"`}}
+	t := &timeline{pid: s.PID, names: []string{`"(too many names)"`}}
 	if s.PID <= 0 || w.pids[s.PID] {
 		w.lastPID++
 		t.pid = w.lastPID
@@ -105,9 +117,10 @@ func (w *Writer) beginProcess(node int, s *Start, at int64) *timeline {
 	w.metadata(t.pid, lifeTID, "process_name", "name", quote(fmt.Sprintf("node %d (%s) pid %d %s", node, s.Host, s.PID, s.Name)))
 	w.metadata(t.pid, lifeTID, "process_sort_index", "sort_index", strconv.Itoa(node))
 	w.nameTrack(t.pid, lifeTID, "process")
-	w.event('B', t.pid, lifeTID, t.began)
-	w.printf(`,"cat":"process","name":%s,"args":{"node":%d,"host":%s,"pid":%d,"parent":%d}}`, quote(s.Name), node, quote(s.Host), s.PID, s.ParentPID)
-	if !w.admit(from, vital, 1) {
+	at = max(at, 0)
+	w.event(t.pid, lifeTID, at)
+	w.printf(`,"name":%s,"cat":"process","args":{"node":%d,"host":%s,"pid":%d,"parent":%d`, quote(s.Name), node, quote(s.Host), s.PID, s.ParentPID)
+	if t.life = w.leaveOpen(at); !w.admit(from, vital) {
 		return nil
 	}
 	w.pids[t.pid] = true
@@ -115,19 +128,17 @@ func (w *Writer) beginProcess(node int, s *Start, at int64) *timeline {
 }
 
 func (w *Writer) endProcess(t *timeline, at int64, how, reason string) {
-	at = max(at, t.began+gap)
+	at = max(at, t.life.began+gap)
 	for lane := range t.tracks {
-		if t.tracks[lane].open {
-			w.endSpan(t, lane, at, unfinished)
+		if t.tracks[lane].open.tail != 0 {
+			w.endSpan(&t.tracks[lane], at, unfinished)
 		}
 	}
-	w.reserved -= endBytes
-	w.event('E', t.pid, lifeTID, at)
-	w.printf(`,"args":{"dropped":%d}}`, t.dropped)
+	w.complete(t.life, at, `"dropped":`+strconv.FormatUint(t.dropped, 10))
 	from := len(w.out)
-	w.event('I', t.pid, lifeTID, at+gap)
-	w.printf(`,"s":"t","cat":"death","name":%s,"args":{"reason":%s}}`, quote(how), quote(shorten(reason)))
-	if !w.admit(from, vital, 0) {
+	w.event(t.pid, lifeTID, at+gap)
+	w.printf(`,"ph":"I","s":"t","cat":"death","name":%s,"args":{"reason":%s}}`, quote(how), quote(shorten(reason)))
+	if !w.admit(from, vital) {
 		w.dropped++
 	}
 }
@@ -135,9 +146,9 @@ func (w *Writer) endProcess(t *timeline, at int64, how, reason string) {
 // countDrops shows when a process lost events. The totals do not depend on it.
 func (w *Writer) countDrops(t *timeline, at int64) {
 	from := len(w.out)
-	w.event('C', t.pid, lifeTID, at)
-	w.printf(`,"cat":"dropped","name":"dropped","args":{"events":%d}}`, t.dropped)
-	w.admit(from, brief, 0)
+	w.event(t.pid, lifeTID, at)
+	w.printf(`,"ph":"C","cat":"dropped","name":"dropped","args":{"events":%d}}`, t.dropped)
+	w.admit(from, brief)
 }
 
 func trackOf(lane int) int { return lifeTID + 1 + lane }
@@ -157,65 +168,75 @@ func trackName(lane int) string {
 func (w *Writer) addSpan(t *timeline, s span, shift int64) {
 	lane := int(s.lane)
 	for len(t.tracks) <= lane {
-		t.tracks = append(t.tracks, track{free: t.began})
+		t.tracks = append(t.tracks, track{free: t.life.began})
 	}
 	k := &t.tracks[lane]
-	if k.open {
-		w.endSpan(t, lane, s.end+shift, s.outcome)
+	if k.open.tail != 0 {
+		w.endSpan(k, s.end+shift, s.outcome)
 		return
 	}
-	from, begin, isOpen := len(w.out), max(s.begin+shift, k.free), s.end == 0
-	end, ends := begin, int64(1)
+	from := len(w.out)
 	if !k.named {
 		w.nameTrack(t.pid, trackOf(lane), trackName(lane))
 	}
-	if isOpen {
-		w.event('B', t.pid, trackOf(lane), begin)
+	begin := max(s.begin+shift, k.free)
+	end := max(s.end+shift, begin+1)
+	w.event(t.pid, trackOf(lane), begin)
+	w.out = t.appendDescription(w.out, s)
+	next := track{named: true, free: end + gap}
+	if s.end == 0 {
+		next.open = w.leaveOpen(begin)
 	} else {
-		end, ends = max(s.end+shift, begin+1), 0
-		w.event('X', t.pid, trackOf(lane), begin)
-		w.out = appendMicroseconds(append(w.out, `,"dur":`...), end-begin)
+		w.out = appendTail(w.out, w.hasArguments(), outcomeArguments[s.outcome], end-begin)
+		w.latest = max(w.latest, end)
 	}
-	w.describe(t, s)
-	if w.admit(from, s.worth(), ends) {
-		*k = track{named: true, open: isOpen, free: end + gap}
-	} else if !isOpen { // one that is open comes again when it ends
+	if w.admit(from, s.worth()) {
+		*k = next
+	} else if s.end != 0 { // one that is open comes again when it ends
 		t.dropped++
 	}
 }
 
-func (w *Writer) describe(t *timeline, s span) {
+// appendDescription stops within the span's arguments.
+func (t *timeline) appendDescription(b []byte, s span) []byte {
 	if int(s.name) >= len(t.names) {
 		s.name = 0
 	}
-	b := append(append(w.out, `,"name":`...), t.names[s.name]...)
-	switch {
+	switch b = append(append(b, `,"name":`...), t.names[s.name]...); {
 	case s.lane != taskLane:
 		b = strconv.AppendUint(append(b, `,"cat":"wait","args":{"node":`...), s.subject>>32, 10)
-		b = strconv.AppendUint(append(b, `,"object":`...), uint64(uint32(s.subject)), 10)
+		return strconv.AppendUint(append(b, `,"object":`...), uint64(uint32(s.subject)), 10)
 	case int64(s.subject) != NoIndex:
-		b = strconv.AppendInt(append(b, `,"cat":"task","args":{"index":`...), int64(s.subject), 10)
-	default:
-		b = append(b, `,"cat":"task","args":{`...)
+		return strconv.AppendInt(append(b, `,"cat":"task","args":{"index":`...), int64(s.subject), 10)
 	}
-	w.out = append(appendOutcome(b, s.outcome), "}}"...)
+	return append(b, `,"cat":"task","args":{`...)
 }
 
-func appendOutcome(args []byte, o outcome) []byte {
-	if o == succeeded {
-		return args
+func (w *Writer) hasArguments() bool { return w.out[len(w.out)-1] != '{' }
+
+// appendTail finishes a span that has ended, with one more argument unless that is empty.
+func appendTail(b []byte, hasArguments bool, argument string, duration int64) []byte {
+	if hasArguments && argument != "" {
+		b = append(b, ',')
 	}
-	if args[len(args)-1] != '{' {
-		args = append(args, ',')
-	}
-	return append(append(append(args, `"outcome":"`...), outcomeNames[o]...), '"')
+	b = append(append(b, argument...), `},"ph":"X","dur":`...)
+	return append(appendMicroseconds(b, duration), '}')
 }
 
-func (w *Writer) endSpan(t *timeline, lane int, at int64, o outcome) {
-	k := &t.tracks[lane]
-	at = max(at, k.free)
-	k.open, k.free = false, at+gap
-	w.reserved -= endBytes
-	w.event('E', t.pid, trackOf(lane), at)
-	w.out = append(appendOutcome(append(w.out, `,"args":{`...), o), "}}"...)
+// leaveOpen finishes a span that has not.
+func (w *Writer) leaveOpen(began int64) openSpan {
+	open := openSpan{began, w.size + int64(len(w.out)), w.hasArguments()}
+	w.printf("%-*s", tailBytes, `},"ph":"B"}`)
+	return open
+}
+
+func (w *Writer) complete(open openSpan, at int64, argument string) {
+	w.latest = max(w.latest, at)
+	w.overwrite(open.tail, appendTail(nil, open.hasArguments, argument, at-open.began))
+}
+
+func (w *Writer) endSpan(k *track, at int64, o outcome) {
+	at = max(at, k.open.began+1)
+	w.complete(k.open, at, outcomeArguments[o])
+	k.open, k.free = openSpan{}, at+gap
 }

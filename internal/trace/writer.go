@@ -40,16 +40,15 @@ type Writer struct {
 	epoch   int64
 	started time.Time
 
-	mu       sync.Mutex
-	file     *os.File // nil once closed
-	size     int64    // up to the footer
-	out      []byte   // events that are not yet written
-	events   uint64   // how many those are
-	reserved int64    // for the ends of spans that have begun
-	wanted   Worth
-	broken   bool // a write has failed
-	dropped  uint64
-	latest   int64 // the last time in the trace
+	mu      sync.Mutex
+	file    *os.File // nil once closed
+	size    int64    // up to the footer
+	out     []byte   // events that are not yet written
+	events  uint64   // how many those are
+	wanted  Worth
+	broken  bool // a write has failed
+	dropped uint64
+	latest  int64 // the last time in the trace
 
 	nodes   map[int]*nodeState
 	pids    map[int]bool
@@ -198,15 +197,12 @@ func (w *Writer) Close() {
 	w.file = nil
 }
 
-// admit keeps the events that w.out has gained since it had some length, if there is
-// room for them and for the ends that they will need.
-func (w *Writer) admit(from int, worth Worth, ends int64) bool {
-	reserved := w.reserved + ends*endBytes
-	if worth < w.wanted || w.size+int64(len(w.out))+reserved+footerBytes > worth.share(w.options.MaxBytes) {
+// admit keeps the event that w.out has gained since it had some length, if there is room.
+func (w *Writer) admit(from int, worth Worth) bool {
+	if worth < w.wanted || w.size+int64(len(w.out))+footerBytes > worth.share(w.options.MaxBytes) {
 		w.out, w.wanted = w.out[:from], max(w.wanted, worth+1)
 		return false
 	}
-	w.reserved = reserved
 	w.events++
 	return true
 }
@@ -218,14 +214,31 @@ func (w *Writer) flush(complete bool) {
 		if err == nil {
 			return
 		}
-		w.broken, w.wanted = true, vital+1
-		w.options.Warn("the trace in %q ends here: %v", w.file.Name(), cause(err))
+		w.giveUp(err)
 	}
 	w.dropped += w.events
 	w.out, w.events = w.out[:0], 0
 	// This needs no more room than the file had.
 	if w.write(false) == nil {
 		_ = w.file.Truncate(w.size + footerBytes)
+	}
+}
+
+func (w *Writer) giveUp(err error) {
+	w.broken, w.wanted = true, vital+1
+	w.options.Warn("the trace in %q ends here: %v", w.file.Name(), cause(err))
+}
+
+// overwrite replaces part of an event, whether or not that has been written yet.
+func (w *Writer) overwrite(offset int64, text []byte) {
+	switch {
+	case w.broken:
+	case offset >= w.size:
+		copy(w.out[offset-w.size:], text)
+	default:
+		if _, err := w.file.WriteAt(text, offset); err != nil {
+			w.giveUp(err)
+		}
 	}
 }
 

@@ -4,7 +4,6 @@ package tracetest
 import (
 	"cmp"
 	"encoding/json"
-	"maps"
 	"math"
 	"os"
 	"slices"
@@ -14,12 +13,12 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-// An Event is an instant or a span. One that has a "B" and an "E" has the arguments of both.
+// An Event is an instant or a span.
 type Event struct {
 	Category, Name string
 	PID, TID       int
 	Begin, End     time.Duration
-	Open           bool // it has no "E"
+	Open           bool // it has no end
 	Args           Args
 }
 
@@ -61,15 +60,10 @@ func Read(t testing.TB, path string) Trace {
 	require.NoError(t, json.Unmarshal(data, &file))
 	trace := file.OtherData
 	trace.Processes = map[int]string{}
-	named, open := map[trackID]bool{}, map[trackID]Event{}
+	named := map[trackID]bool{}
 	for _, raw := range file.TraceEvents {
 		id := trackID{raw.PID, raw.TID}
 		e := Event{Category: raw.Cat, Name: raw.Name, PID: raw.PID, TID: raw.TID, Begin: microseconds(raw.TS)}
-		if raw.Ph == "E" {
-			require.Contains(t, open, id, "an end with no beginning")
-			e = open[id]
-			delete(open, id)
-		}
 		e.End, e.Open = microseconds(raw.TS)+microseconds(raw.Dur), raw.Ph == "B"
 		require.NoError(t, json.Unmarshal(raw.Args, &e.Args))
 		switch {
@@ -80,15 +74,11 @@ func Read(t testing.TB, path string) Trace {
 			named[id] = true
 		case !named[id] || trace.Processes[raw.PID] == "":
 			t.Fatalf("an event on a track with no name: %+v", e)
-		case raw.Ph == "B":
-			require.NotContains(t, open, id)
-			open[id] = e
 		case raw.Ph != "C":
 			trace.Events = append(trace.Events, e)
 		}
 	}
-	require.False(t, trace.Complete && len(open) > 0, "spans with no end: %v", open)
-	trace.Events = slices.AppendSeq(trace.Events, maps.Values(open))
+	require.False(t, trace.Complete && slices.ContainsFunc(trace.Events, func(e Event) bool { return e.Open }), "a span has no end")
 	slices.SortStableFunc(trace.Events, func(a, b Event) int { return cmp.Compare(a.Begin, b.Begin) })
 	last := map[trackID]Event{}
 	for _, e := range trace.Events {

@@ -53,6 +53,9 @@ func init() {
 	_ = os.Unsetenv(control.EnvToken)
 }
 
+// OnAttach is called once this process has its session. It may be set before that.
+var OnAttach = func(*Session) {}
+
 var errNoInit = errors.New("worker.Init has not been called; call it first in main, or first in TestMain for a test")
 
 // Enable records that the program has called worker.Init, without which its
@@ -170,6 +173,7 @@ func (s *Session) handshake(token string) error {
 			s.remote = remote.NewClient(s.Node, s.Gateway, s.Nodes...)
 		}
 		current.Store(s)
+		OnAttach(s)
 	}
 	return host.Advise(err)
 }

@@ -1,6 +1,7 @@
 package session
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -45,7 +46,7 @@ func (s *Session) traceWait(ctx context.Context, ops []*Op, do func() (int, erro
 			}
 		}
 	}
-	span := s.Trace.Wait(name, ops[0].handle.Node, ops[0].Object.Index)
+	span := s.Trace.Wait(name, cmp.Or(KindName(ops[0].handle.Kind), "Object"), ops[0].handle.Node, ops[0].Object)
 	i, err := do()
 	if name == PoolWork || name == PoolResults {
 		span.EndIfOver(least, nil) // a pool ends its own waits, to look at something else

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"strconv"
 	"time"
+
+	"dragonmp.example/internal/shm"
 )
 
 const (
@@ -199,17 +201,25 @@ func (w *Writer) addSpan(t *timeline, s span, shift int64) {
 
 // appendDescription stops within the span's arguments.
 func (t *timeline) appendDescription(b []byte, s span) []byte {
-	if int(s.name) >= len(t.names) {
-		s.name = 0
-	}
-	switch b = append(append(b, `,"name":`...), t.names[s.name]...); {
+	switch b = append(append(b, `,"name":`...), t.name(s.name)...); {
 	case s.lane != taskLane:
-		b = strconv.AppendUint(append(b, `,"cat":"wait","args":{"node":`...), s.subject>>32, 10)
-		return strconv.AppendUint(append(b, `,"object":`...), uint64(uint32(s.subject)), 10)
+		// This is what a handle's String gives.
+		kind, id := t.name(s.kind), shm.IDOf(s.subject)
+		b = append(append(b, `,"cat":"wait","args":{"object":`...), kind[:len(kind)-1]...)
+		b = strconv.AppendUint(append(b, '#'), uint64(s.node), 10)
+		b = strconv.AppendUint(append(b, '.'), uint64(id.Index), 10)
+		return append(strconv.AppendUint(append(b, '.'), uint64(id.Gen), 10), '"')
 	case int64(s.subject) != NoIndex:
 		return strconv.AppendInt(append(b, `,"cat":"task","args":{"index":`...), int64(s.subject), 10)
 	}
 	return append(b, `,"cat":"task","args":{`...)
+}
+
+func (t *timeline) name(number uint16) string {
+	if int(number) >= len(t.names) {
+		number = 0
+	}
+	return t.names[number]
 }
 
 func (w *Writer) hasArguments() bool { return w.out[len(w.out)-1] != '{' }

@@ -48,20 +48,20 @@ func (r *Recorder) Task(function string, index int) Span {
 	if r == nil {
 		return Span{}
 	}
-	return r.begin(function, uint64(index), true)
+	return r.begin(span{subject: uint64(index)}, function, "")
 }
 
-// Wait begins a wait for an object.
-func (r *Recorder) Wait(what string, node, object uint32) Span {
-	return r.begin(what, uint64(node)<<32|uint64(object), false)
+// Wait begins a wait for an object, whose kind must have a name.
+func (r *Recorder) Wait(what, kind string, node uint32, object shm.ID) Span {
+	return r.begin(span{subject: object.Word(), node: node}, what, kind)
 }
 
-func (r *Recorder) begin(name string, subject uint64, isTask bool) Span {
+func (r *Recorder) begin(s span, name, kind string) Span {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	lane := taskLane
-	if !isTask {
-		lane = r.freeLane()
+	if kind != "" {
+		lane, s.kind = r.freeLane(), r.intern(kind)
 	}
 	if lane == maxLanes || r.busy[lane/64]&(1<<(lane%64)) != 0 {
 		r.tape.dropped.Add(1)
@@ -72,7 +72,7 @@ func (r *Recorder) begin(name string, subject uint64, isTask bool) Span {
 		r.lanesUsed = lane + 1
 		r.tape.lanesUsed.Store(uint64(r.lanesUsed))
 	}
-	s := span{subject: subject, name: r.intern(name), lane: uint16(lane)}
+	s.name, s.lane = r.intern(name), uint16(lane)
 	r.latest = max(Now(), r.latest+1)
 	w, slot := s.words(), &r.tape.lanes[lane]
 	slot[2].Store(w[2])

@@ -17,8 +17,10 @@ import (
 // the file, and those of one lane never overlap.
 type span struct {
 	begin, end int64  // by [Now]; end is 0 while it lasts
-	subject    uint64 // a task's index, or the node and index of a wait's object
+	subject    uint64 // a task's index, or the ID of a wait's object
 	name       uint16 // the place in its process's names, from 1; 0 if those were full
+	kind       uint16 // likewise, of that object
+	node       uint32 // that it is on
 	lane       uint16
 	outcome    outcome
 }
@@ -46,12 +48,16 @@ const (
 )
 
 func (s span) words() [spanWords]uint64 {
-	return [...]uint64{uint64(s.begin), uint64(s.end), s.subject, uint64(s.name) | uint64(s.lane)<<16 | uint64(s.outcome)<<32}
+	rest := uint64(s.name) | uint64(s.kind)<<16 | uint64(s.lane)<<32 | uint64(s.outcome)<<42 | uint64(s.node)<<45
+	return [...]uint64{uint64(s.begin), uint64(s.end), s.subject, rest}
 }
 
 // spanOf keeps the lane and the outcome in range, whatever the words are.
 func spanOf(w [spanWords]uint64) span {
-	return span{int64(w[0]), int64(w[1]), w[2], uint16(w[3]), uint16(w[3]>>16) % maxLanes, outcome(w[3]>>32) % (unknown + 1)}
+	return span{
+		begin: int64(w[0]), end: int64(w[1]), subject: w[2], name: uint16(w[3]), kind: uint16(w[3] >> 16),
+		lane: uint16(w[3]>>32) % maxLanes, outcome: min(outcome(w[3]>>42&7), unknown), node: uint32(w[3] >> 45),
+	}
 }
 
 func (s span) append(b []byte) []byte {

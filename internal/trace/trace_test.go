@@ -81,9 +81,9 @@ func TestSpansKeepTheirNamesAndOutcomes(t *testing.T) {
 	recorder.Task("bad\xff", NoIndex).End(context.Canceled)
 	recorder.Task(strings.Repeat("é", 5000), 0).End(nil)
 	for name, err := range map[string]error{"": nil, "cancelled": context.DeadlineExceeded, "closed": shm.ErrFreed, "error": errors.New("x")} {
-		recorder.Wait("wait "+name, 3, 4).End(err)
+		recorder.Wait("wait "+name, "Queue", 200_000, shm.ID{Index: 4, Gen: 1 << 31}).End(err)
 	}
-	recorder.Wait("too brief", 0, 0).EndIfOver(time.Hour, nil)
+	recorder.Wait("too brief", "Lock", 0, shm.ID{}).EndIfOver(time.Hour, nil)
 	p.End(End{At: Now(), How: "killed", Reason: hostile})
 
 	trace := r.finish(c)
@@ -93,7 +93,7 @@ func TestSpansKeepTheirNamesAndOutcomes(t *testing.T) {
 	trace.One(t, "task", strings.Repeat("é", 254)+"...")
 	require.Len(t, trace.Find("wait", ""), 4)
 	for _, e := range trace.Find("wait", "") {
-		assert.Equal(t, tracetest.Args{Node: 3, Outcome: strings.TrimPrefix(e.Name, "wait ")}, e.Args)
+		assert.Equal(t, tracetest.Args{Object: "Queue#200000.4.2147483648", Outcome: strings.TrimPrefix(e.Name, "wait ")}, e.Args)
 	}
 	assert.Equal(t, hostile, trace.One(t, "death", "killed").Args.Reason)
 	assert.Equal(t, []any{1, 0, true}, []any{trace.Version, trace.Dropped, trace.Complete})
@@ -108,7 +108,7 @@ func TestEverySpanIsWrittenOnceWhileTheCollectorRuns(t *testing.T) {
 	for g := range goroutines {
 		all.Go(func() {
 			for i := range each {
-				span := recorder.Wait(strconv.Itoa(g), 0, 0)
+				span := recorder.Wait(strconv.Itoa(g), "Lock", 0, shm.ID{})
 				if i%250 == g {
 					lastLong()
 				}
@@ -190,7 +190,7 @@ func TestPastEachBoundSpansAreCounted(t *testing.T) {
 
 	var spans []Span
 	for range waits {
-		spans = append(spans, recorder.Wait("wait", 0, 0))
+		spans = append(spans, recorder.Wait("wait", "Lock", 0, shm.ID{}))
 	}
 	for _, span := range spans {
 		span.End(nil)
@@ -235,13 +235,13 @@ func TestASpanWhoseEndIsDroppedStillEnds(t *testing.T) {
 	r := newRig(t, minFileBytes)
 	c := collect(0, r.writer.Write)
 	_, recorder := r.start(c, 1, "p")
-	span := recorder.Wait("unlucky", 0, 0)
+	span := recorder.Wait("unlucky", "Lock", 0, shm.ID{})
 	lastLong()
 	c.Flush()
 	recorder.tape.collected.Add(^uint64(ringSpans)) // as if the ring were full
 	span.End(nil)
 	c.Flush()
-	recorder.Wait("next", 0, 0).End(nil)
+	recorder.Wait("next", "Lock", 0, shm.ID{}).End(nil)
 	trace := r.finish(c)
 	assert.Equal(t, "unknown", trace.One(t, "wait", "unlucky").Args.Outcome)
 	assert.Empty(t, trace.One(t, "wait", "next").Args.Outcome)

@@ -24,9 +24,9 @@ type Event struct {
 
 // Args are all that any event has.
 type Args struct {
-	Name, Host, Outcome, Reason string
-	Node, PID, Parent, Dropped  int
-	Index                       *int
+	Name, Host, Object, Outcome, Reason string
+	Node, PID, Parent, Dropped          int
+	Index                               *int
 }
 
 // A Trace is a file's contents.

@@ -7,6 +7,7 @@
 //	dragonrun doctor [flags]
 //	dragonrun config add|show|remove
 //	dragonrun lease [flags] -- COMMAND [ARG...]
+//	dragonrun top [--json] [PID | JOB]
 //	dragonrun agent --join HOST:PORT
 //
 // The program gets dragonrun's standard streams and signals. Dragonrun exits with
@@ -71,7 +72,7 @@ allocation, or else this host.`,
 		},
 	}
 	addRunFlags(root, &options)
-	root.AddCommand(newHostsCommand(code), newDoctorCommand(code), newConfigCommand(code), newLeaseCommand(code), newAgentCommand(code), newProbeCommand(code))
+	root.AddCommand(newHostsCommand(code), newDoctorCommand(code), newConfigCommand(code), newLeaseCommand(code), newTopCommand(code), newAgentCommand(code), newProbeCommand(code))
 	root.Flags().SetInterspersed(false)
 	root.SetFlagErrorFunc(func(_ *cobra.Command, err error) error { return fmt.Errorf("%w; see dragonrun --help", err) })
 	return root

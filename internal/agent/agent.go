@@ -77,6 +77,7 @@ type Agent struct {
 	tokens   map[string]*child
 	families map[shm.Owner]map[*child]struct{} // those that end with each parent
 	departed []control.ProcessSurvey           // the last members to end
+	gpuWaits map[*child]*control.LeaseNote
 
 	waitNoticed time.Time // when a wait for GPUs was last mentioned
 }
@@ -107,6 +108,7 @@ func New(o Options) (*Agent, error) {
 		members:  map[*member]struct{}{},
 		children: map[shm.ID]*child{},
 		tokens:   map[string]*child{},
+		gpuWaits: map[*child]*control.LeaseNote{},
 		families: map[shm.Owner]map[*child]struct{}{},
 	}
 	if o.Devices == nil {

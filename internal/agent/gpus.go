@@ -100,6 +100,11 @@ func (a *Agent) leaseGPUs(ctx context.Context, c *child) error {
 	if want.Count*max(want.Block, 1) > len(names) {
 		return fmt.Errorf("GPUs(%d): the node has %d", want.Count, len(names))
 	}
+	choice := names
+	if want.Block > 0 {
+		choice = names[(want.Block-1)*want.Count:][:want.Count]
+	}
+	defer a.noteGPUWait(c, choice)()
 	defer time.AfterFunc(lease.QuietWait, func() { a.mentionWait(c.request.Assignment.Name, want.Count, names) }).Stop()
 	if want.Gathers {
 		gates := make([]string, len(names))
@@ -113,10 +118,6 @@ func (a *Agent) leaseGPUs(ctx context.Context, c *child) error {
 		a.mu.Lock()
 		c.gate = gate
 		a.mu.Unlock()
-	}
-	choice := names
-	if want.Block > 0 {
-		choice = names[(want.Block-1)*want.Count:][:want.Count]
 	}
 	c.gpus, err = a.leases.Acquire(ctx, lease.Request{Names: choice, Count: want.Count, Shares: want.Shares, NoWait: want.NoWait})
 	if errors.Is(err, lease.ErrBusy) {

@@ -48,6 +48,7 @@ func (a *Agent) Survey() control.NodeSurvey {
 		Host: a.self.Host, Usage: a.node.Usage(), UserPoolBytes: a.job.Settings.UserPool.Bytes,
 		Gateway: a.job.Gateway, Names: a.job.Names, Allocators: a.node.Allocators(),
 	}
+	s.Machine, _ = os.Hostname()
 	s.Processes, s.Departed = a.surveyProcesses()
 	awaited := map[shm.ID]bool{}
 	for i := range s.Processes {
@@ -83,7 +84,7 @@ func (a *Agent) surveyProcesses() (living, departed []control.ProcessSurvey) {
 		}
 	}
 	for _, c := range a.children {
-		p := c.survey()
+		p := a.surveyChild(c)
 		if c.self != nil && c.self.pid != c.pid {
 			p.Owner = 0 // it is a script, and the member that it started has its identity
 		} else if owner := attached[c]; owner != 0 {
@@ -101,12 +102,12 @@ func (a *Agent) surveyProcesses() (living, departed []control.ProcessSurvey) {
 	return slices.Insert(living, 0, self), slices.Clone(a.departed)
 }
 
-// survey is called with a.mu held.
-func (c *child) survey() control.ProcessSurvey {
+// surveyChild is called with a.mu held.
+func (a *Agent) surveyChild(c *child) control.ProcessSurvey {
 	p := c.identity()
 	p.Owner, p.Ended = c.owner, c.ended
 	if c.process == nil {
-		p.Leases = []control.LeaseNote{{Wanted: c.request.GPUs.Count}}
+		p.Leases = []control.LeaseNote{*cmp.Or(a.gpuWaits[c], &control.LeaseNote{Wanted: c.request.GPUs.Count})}
 	} else if c.gpus != nil {
 		p.Leases = []control.LeaseNote{{Names: c.gpus.Names}}
 	}
@@ -150,6 +151,18 @@ func (a *Agent) noteLease(m *member, note control.LeaseNote) {
 	m.leaseNotes = slices.DeleteFunc(m.leaseNotes, func(old control.LeaseNote) bool { return old.Serial == note.Serial })
 	if note.Since = shm.Now(); len(note.Names) > 0 {
 		m.leaseNotes = append(m.leaseNotes, note)
+	}
+}
+
+// noteGPUWait records which GPUs a child would accept, until done is called.
+func (a *Agent) noteGPUWait(c *child, names []string) (done func()) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.gpuWaits[c] = &control.LeaseNote{Names: names, Wanted: c.request.GPUs.Count, Since: shm.Now()}
+	return func() {
+		a.mu.Lock()
+		defer a.mu.Unlock()
+		delete(a.gpuWaits, c)
 	}
 }
 

@@ -23,6 +23,11 @@ const (
 // Otherwise each question about a process reads the whole machine's figures again.
 var cacheBootTime = sync.OnceFunc(func() { process.EnableBootTimeCache(true) })
 
+func systemProcess(pid int) *process.Process {
+	cacheBootTime()
+	return &process.Process{Pid: int32(pid)}
+}
+
 // Measure fills in what the system knows of a node's processes, which must be on this host.
 func Measure(node *control.NodeSurvey) {
 	measured := make(chan []control.ProcessSurvey, 1)
@@ -36,12 +41,11 @@ func Measure(node *control.NodeSurvey) {
 
 // measure leaves zeros for a process that has ended.
 func measure(processes []control.ProcessSurvey) []control.ProcessSurvey {
-	cacheBootTime()
 	sampled := make([]time.Time, len(processes))
 	each := func(visit func(i int, p *control.ProcessSurvey, system *process.Process)) {
 		for i := range processes {
 			if p := &processes[i]; p.PID != 0 && !p.Ended {
-				visit(i, p, &process.Process{Pid: int32(p.PID)})
+				visit(i, p, systemProcess(p.PID))
 			}
 		}
 	}
@@ -51,9 +55,7 @@ func measure(processes []control.ProcessSurvey) []control.ProcessSurvey {
 		if memory, err := system.MemoryInfo(); err == nil {
 			p.Resident = memory.RSS
 		}
-		status, _ := system.Status()
-		p.Stopped = slices.Contains(status, process.Stop)
-		if p.Name == "" {
+		if p.Stopped = isStopped(system); p.Name == "" {
 			p.Name = programName(system)
 		}
 	})
@@ -64,6 +66,11 @@ func measure(processes []control.ProcessSurvey) []control.ProcessSurvey {
 		}
 	})
 	return processes
+}
+
+func isStopped(system *process.Process) bool {
+	status, _ := system.Status()
+	return slices.Contains(status, process.Stop)
 }
 
 func cpuTime(system *process.Process) time.Duration {
@@ -103,7 +110,6 @@ func IsOwnChild(pid int) bool { return parentOf(pid) == os.Getpid() }
 
 // parentOf returns 0 if there is no such process.
 func parentOf(pid int) int {
-	cacheBootTime()
-	parent, _ := (&process.Process{Pid: int32(pid)}).Ppid()
+	parent, _ := systemProcess(pid).Ppid()
 	return max(int(parent), 0)
 }

@@ -1,0 +1,132 @@
+package top
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"dragonmp.example/internal/control"
+)
+
+const (
+	// refreshPause is the least that passes between one picture and the asking for the next.
+	refreshPause = time.Second
+	// answerPatience outlasts the agent's own wait for the other nodes.
+	answerPatience = control.JobSurveyPatience + 5*time.Second
+	// mostAttempts keeps a host of many silent agents from multiplying that.
+	mostAttempts = 2
+)
+
+var errEnded = errors.New("it has ended")
+
+// Run shows a job, which is chosen as docs/top.md says. It goes on until the job ends if out
+// is a terminal, unless asJSON is set.
+func Run(out *os.File, which string, asJSON bool) error {
+	endpoints, err := control.Endpoints()
+	if err != nil {
+		return fmt.Errorf("looking for jobs: %w", err)
+	}
+	t, err := find(endpoints, which)
+	if err != nil {
+		return err
+	}
+	if _, isScreen := screenOf(out); isScreen && !asJSON {
+		return t.watch(out)
+	}
+	s, err := t.snapshot()
+	switch {
+	case err != nil:
+		return err
+	case asJSON:
+		return s.writeJSON(out)
+	}
+	_, err = fmt.Fprintln(out, strings.Join(s.lines(), "\n"))
+	return err
+}
+
+// watch outlasts a job's silence, but not its end.
+func (t target) watch(out *os.File) error {
+	for first := true; ; first = false {
+		began := time.Now()
+		s, err := t.snapshot()
+		lines := s.lines()
+		switch {
+		case err != nil && first:
+			return err
+		case errors.Is(err, errEnded):
+			_, err = fmt.Fprintln(out, "The job has ended.")
+			return err
+		case err != nil:
+			lines = []string{err.Error()}
+		}
+		display, _ := screenOf(out)
+		if _, err := io.WriteString(out, display.frame(lines)); err != nil {
+			return err
+		}
+		time.Sleep(max(refreshPause, time.Since(began))) // a large job is asked less often
+	}
+}
+
+// snapshot asks the endpoints in turn, as any of them can speak for the whole job.
+func (t target) snapshot() (Snapshot, error) {
+	var failures []error
+	attempts := 0
+	for _, e := range t {
+		if isStopped(systemProcess(e.PID)) {
+			failures = append(failures, fmt.Errorf("%s is stopped; continue it with kill -CONT %d, or with fg if it was suspended", nameListener(e), e.PID))
+			continue
+		}
+		began := time.Now()
+		s, err := ask(e)
+		if err == nil {
+			return describe(s, time.Since(began)), nil
+		}
+		if errors.Is(err, errEnded) {
+			continue
+		}
+		failures = append(failures, fmt.Errorf("%s: %s", nameListener(e), printable(err.Error())))
+		if attempts++; attempts == mostAttempts {
+			break
+		}
+	}
+	return Snapshot{}, fmt.Errorf("job %s: %w", jobID(t[0].Job), append(failures, errEnded)[0])
+}
+
+func nameListener(e control.Endpoint) string {
+	if e.Post == control.PostLauncher {
+		return fmt.Sprintf("its launcher (pid %d)", e.PID)
+	}
+	return fmt.Sprintf("its agent (pid %d)", e.PID)
+}
+
+func ask(e control.Endpoint) (s control.Survey, err error) {
+	defer func() {
+		ends := []error{syscall.ECONNREFUSED, syscall.ENOENT, syscall.ECONNRESET, syscall.EPIPE, io.EOF, io.ErrUnexpectedEOF}
+		if slices.ContainsFunc(ends, func(end error) bool { return errors.Is(err, end) }) {
+			err = errEnded
+		} else if errors.Is(err, os.ErrDeadlineExceeded) {
+			err = fmt.Errorf("no answer in %v", answerPatience)
+		}
+	}()
+	conn, err := control.DialUntil(e.Address, time.Now().Add(answerPatience))
+	if err != nil {
+		return s, err
+	}
+	defer conn.Close()
+	_ = control.Send(conn, control.Hello{Survey: true}) // a refusal may have come first
+	s, fds, err := control.Receive[control.Survey](conn)
+	if control.CloseAll(fds); err != nil {
+		return s, err
+	}
+	// An agent that is the user's own program cannot measure. From another PID namespace,
+	// its pids would be those of other processes.
+	if pid, _ := conn.PeerPID(); e.Post == control.PostAlone && len(s.Nodes) == 1 && pid == e.PID {
+		Measure(&s.Nodes[0])
+	}
+	return s, s.Refusal.Err()
+}

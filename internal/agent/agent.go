@@ -68,6 +68,7 @@ type Agent struct {
 	nursery  *nursery.Nursery
 	segments segments
 	folder   spareFolder
+	logs     logInboxes
 	oom      *oomLedger
 	watching sync.WaitGroup // a count of children not yet reported, and of members' leases
 
@@ -152,6 +153,9 @@ func (a *Agent) open() (err error) {
 	if a.job.Names, err = a.create(shm.KindShard, 0, a.job.Settings.InfraWait); err != nil {
 		return err
 	}
+	if a.job.LogLevels, err = a.create(shm.KindCounter, shm.NoBound, a.job.Settings.InfraWait); err != nil {
+		return err
+	}
 	a.listener, err = control.Listen(a.job.Address)
 	return err
 }
@@ -223,6 +227,7 @@ func (a *Agent) Close() {
 	}
 	a.mu.Unlock()
 	a.nursery.Close()
+	a.rescueAllLogs()
 	a.node.Doom(shm.AgentGone)
 	if err := a.removeFiles(); err != nil {
 		a.Warn("%v", err)

@@ -208,6 +208,7 @@ func (a *Agent) bury(m *member) {
 	}
 	m.tripwire.Remove()
 	_ = m.conn.Close()
+	a.rescueLogs(m.owner)
 	orphans := a.killFamily(m.owner)
 	defer awaitReports(orphans)
 	a.reap(m.owner, m.activity.Finished)

@@ -46,6 +46,7 @@ type Welcome struct {
 	Settings    config.Settings
 	Nodes       []Node
 	Names       shm.ID // a shard, with the same ID on every node
+	LogLevels   shm.ID // a counter of changes to any [Logs.Level], with the same ID on every node
 	Gateway     shm.ID // a channel, if there are other nodes
 	HasLauncher bool   // which can be asked for a worker binary
 	Assignment  Assignment
@@ -84,6 +85,8 @@ type Assignment struct {
 
 	ParentPID  int
 	ParentName string
+
+	Logs Logs
 }
 
 // The bytes that the agent sends down a lifeline, a pipe whose end of file

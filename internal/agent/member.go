@@ -41,6 +41,7 @@ type member struct {
 	markDead func()
 	buried   chan struct{}
 	activity shm.Activity // set before buried is closed
+	tally    shm.Tally    // likewise
 }
 
 // greet performs the handshake. If it fails, it closes conn.
@@ -198,7 +199,7 @@ func (a *Agent) serveRequests(m *member) {
 // bury ends a dead member's children and releases all that it held.
 func (a *Agent) bury(m *member) {
 	defer close(m.buried)
-	m.activity = a.node.LastActivity(m.owner)
+	m.activity, m.tally = a.node.LastActivity(m.owner), a.node.TallyOf(m.owner)
 	a.mu.Lock()
 	delete(a.members, m)
 	a.noteDeparture(m)

@@ -196,6 +196,7 @@ type Exit struct {
 	Owner   shm.Owner
 	Task    uint64 // the last that it announced
 	Overran bool   // it was killed at the deadline that it announced
+	Tally   shm.Tally
 }
 
 // Death is the part of an Exit that becomes an mp.ExitError.

@@ -56,7 +56,7 @@ func (n *Node) Admit() (Owner, error) {
 	s := slotAt(slot)
 	generation := (n.get(s+slotGeneration) + 1) & (1<<24 - 1)
 	owner := n.get(nodeIndex)<<40 | slot<<24 | generation
-	for _, word := range []uint64{slotAsleep, slotRung, slotInterest, slotBlocks, slotTask, slotDeadline, slotFinished} {
+	for _, word := range []uint64{slotAsleep, slotRung, slotInterest, slotBlocks, slotTask, slotDeadline, slotFinished, slotItems, slotComputing} {
 		n.put(s+word, 0)
 	}
 	n.put(s+slotGeneration, generation)

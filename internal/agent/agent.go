@@ -22,6 +22,7 @@ import (
 	"dragonmp.example/internal/nursery"
 	"dragonmp.example/internal/remote"
 	"dragonmp.example/internal/shm"
+	"dragonmp.example/internal/trace"
 )
 
 // Options describe a node.
@@ -70,7 +71,8 @@ type Agent struct {
 	folder   spareFolder
 	logs     logInboxes
 	oom      *oomLedger
-	watching sync.WaitGroup // a count of children not yet reported, and of members' leases
+	tracer   *trace.Collector // nil unless the job is traced
+	watching sync.WaitGroup   // a count of children not yet reported, and of members' leases
 
 	mu       sync.Mutex
 	members  map[*member]struct{}

@@ -56,6 +56,9 @@ func (c *child) isCommand() bool { return c.request.Assignment.Function == "" }
 // output is out, its children have ended, and its locks, memory and GPUs are free.
 func (a *Agent) watch(c *child) {
 	defer a.watching.Done()
+	if a.tracer != nil {
+		a.traceOf(c)
+	}
 	a.forwardOutput(c)
 	go a.announce(c)
 
@@ -88,7 +91,9 @@ func (a *Agent) watch(c *child) {
 	a.releaseGPUs(c)
 	<-c.announced
 	c.output.drain(status.Signaled())
-	a.report(c, a.explain(c, status, diedAt, outOfMemory))
+	exit := a.explain(c, status, diedAt, outOfMemory)
+	a.traceExit(c, exit, diedAt)
+	a.report(c, exit)
 	c.output.finish()
 }
 

@@ -150,10 +150,14 @@ func run(o Options) error {
 	o.Job, o.Getenv, o.Stdout, o.Stderr = rand.Uint32()|1, os.Getenv, os.Stdout, os.Stderr
 	a, err := New(o)
 	if err != nil {
-		_, _, _ = control.Receive[control.Hello](founder)
-		return control.Send(founder, control.Welcome{Refusal: control.Refuse(err)})
+		return turnAway(founder, err)
 	}
+	finishTrace, err := a.traceToFile()
+	defer finishTrace()
 	defer a.Close()
+	if err != nil {
+		return turnAway(founder, err)
+	}
 	_ = os.Chdir("/") // so as not to keep the founder's folder busy
 	a.job.Nodes = []control.Node{a.self}
 	m, err := a.greet(founder, true)
@@ -164,6 +168,12 @@ func run(o Options) error {
 	a.serve()
 	<-a.Done()
 	return a.Err()
+}
+
+// turnAway tells the founder why there is no job.
+func turnAway(founder *control.Conn, why error) error {
+	_, _, _ = control.Receive[control.Hello](founder)
+	return control.Send(founder, control.Welcome{Refusal: control.Refuse(why)})
 }
 
 // closeInherited closes what this process inherited and is not marked

@@ -12,6 +12,7 @@ import (
 	"dragonmp.example/internal/control"
 	"dragonmp.example/internal/nursery"
 	"dragonmp.example/internal/shm"
+	"dragonmp.example/internal/trace"
 )
 
 var (
@@ -32,6 +33,7 @@ type member struct {
 	forget  func() // releases what kill needs
 
 	tripwire *nursery.Tripwire // if no child's covers it
+	traced   *trace.Process    // likewise
 
 	leases sync.WaitGroup // those that the agent keeps for it
 
@@ -73,6 +75,10 @@ func (a *Agent) greet(conn *control.Conn, founder bool) (*member, error) {
 		welcome.Assignment, files = m.child.request.Assignment, append(files, lifeline)
 	} else if m.child != nil && m.child.isCommand() {
 		welcome.Assignment.Argument = m.child.request.Assignment.Argument
+	}
+	if tape := a.traceMember(m, &welcome); tape != nil {
+		defer tape.Close()
+		files = append(files, tape)
 	}
 	// Descriptors in flight have a limit of their own. If it has died, attend finds out.
 	if err := control.Send(conn, welcome, files...); err != nil {
@@ -199,6 +205,7 @@ func (a *Agent) serveRequests(m *member) {
 // bury ends a dead member's children and releases all that it held.
 func (a *Agent) bury(m *member) {
 	defer close(m.buried)
+	m.traceBurial()
 	m.activity, m.tally = a.node.LastActivity(m.owner), a.node.TallyOf(m.owner)
 	a.mu.Lock()
 	delete(a.members, m)

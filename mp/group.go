@@ -75,12 +75,12 @@ func StartGroup[A, R any](ctx context.Context, size int, fn *worker.Func[A, R], 
 	// Restarts need the argument after this call has returned.
 	o.launch.Argument, o.launch.Size = [][]byte{bytes.Join(o.launch.Argument, nil)}, size
 	shareWriters(&o.launch.Output)
-	record := session.Blueprint{Kind: session.KindGroup, Node: int(o.session.Self.Node()), Spec: shm.Spec{Kind: shm.KindCell, Flags: shm.Bound, Wait: o.session.Settings.InfraWait}}
+	record := session.Blueprint{Kind: session.KindGroup, Node: int(o.session.Self.Node()), Spec: shm.Spec{Kind: shm.KindCell, Flags: shm.Bound, Wait: o.session.Settings.InfraWait, Role: session.KindGroup}}
 	g := &Group[R]{ended: make(chan struct{})}
 	if g.pulse, err = o.session.Create(ctx, record); err != nil {
 		return nil, wrap("StartGroup", err)
 	}
-	record.Link = session.Word(g.pulse)
+	record.Link, o.launch.Team = session.Word(g.pulse), g.pulse
 	if g.h, err = o.session.Create(ctx, record); err != nil {
 		return nil, wrap("StartGroup", errors.Join(err, session.Free(g.pulse)))
 	}
@@ -186,7 +186,7 @@ func (r *rank[R]) start(ctx context.Context) (err error) {
 // run returns the outcome of the rank's last try.
 func (r *rank[R]) run(ctx context.Context, restarts *atomic.Int64) (R, error) {
 	for {
-		result, err := r.process.Wait(context.WithoutCancel(ctx))
+		result, err := r.process.Wait(shm.InBackground(context.WithoutCancel(ctx)))
 		_ = r.process.Free()
 		if err == nil || ctx.Err() != nil || restarts.Add(-1) < 0 {
 			return result, err
@@ -200,7 +200,7 @@ func (r *rank[R]) run(ctx context.Context, restarts *atomic.Int64) (R, error) {
 func (g *Group[R]) supervise(ctx context.Context, stop context.CancelCauseFunc, ranks []*rank[R], allowed int) {
 	var watcher sync.WaitGroup
 	watcher.Go(func() {
-		if session.Do(ctx, g.h, shm.OpAwaitNote) == nil {
+		if session.Do(shm.InBackground(ctx), g.h, shm.OpAwaitNote) == nil {
 			stop(errGroupTerminated)
 		}
 	})
@@ -285,6 +285,7 @@ func (g *Group[R]) awaitEnd(ctx context.Context) error {
 // group runs on.
 func (g *Group[R]) Wait(ctx context.Context) (results []R, err error) {
 	if g.ended != nil && !g.freed.Load() {
+		defer session.Current().Node.Waiting(ctx, g.pulse.Node, shm.OpAwaitConclusion, shm.IDOf(session.Word(g.pulse)))()
 		select {
 		case <-g.ended:
 		case <-ctx.Done():

@@ -31,6 +31,7 @@ func (a *Agent) explain(c *child, status syscall.WaitStatus, diedAt int64, outOf
 	if c.self != nil {
 		activity := c.self.activity
 		exit.Task, exit.Overran = activity.Task, activity.Deadline != 0 && diedAt >= activity.Deadline
+		exit.Tally = c.self.tally
 	}
 	switch {
 	case c.leaseLost != nil && exit.Signal == syscall.SIGKILL:

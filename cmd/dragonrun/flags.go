@@ -63,6 +63,7 @@ func addRunFlags(cmd *cobra.Command, o *launch.Options) {
 	f := cmd.Flags()
 	f.VarP(count{&o.Ranks}, "ranks", "n", "run `COUNT` copies of PROGRAM across the nodes, each with a rank")
 	f.BoolVar(&o.Label, "label", false, "start each forwarded line of output with its node's name")
+	f.Var(nonEmpty{&o.Trace}, "trace", "write a timeline of tasks, waits and deaths to `FILE`, for Perfetto (default: DRAGONMP_TRACE)")
 	f.Var(count{&o.Agents}, "agents", "use this host and `N` agents that are started with 'dragonrun agent --join'")
 	f.StringVar(&o.Listen, "listen", "", "wait for agents that join at `[ADDRESS:]PORT`")
 }

@@ -11,6 +11,7 @@ import (
 
 	"dragonmp.example/internal/agent"
 	"dragonmp.example/internal/bincache"
+	"dragonmp.example/internal/config"
 	"dragonmp.example/internal/gateway"
 	"dragonmp.example/internal/membership"
 	"dragonmp.example/internal/overlay"
@@ -35,6 +36,8 @@ type node struct {
 	agent   *agent.Agent
 	network network
 	ranks   *ranks
+
+	finishTrace func() // nil unless the job is traced
 
 	// These are set before joined is closed. Node 0 has the judge, the rest a tenant.
 	joined  chan struct{}
@@ -162,6 +165,9 @@ func (n *node) open() (err error) {
 	if n.agent, err = agent.New(o); err != nil {
 		return err
 	}
+	if n.job.Getenv(config.EnvTrace) != "" {
+		n.finishTrace = n.agent.Trace(n.sendTrace)
+	}
 	if err := n.network.open(n.self.Index, n.job, n.receiveAside); err != nil {
 		return err
 	}
@@ -174,6 +180,9 @@ func (n *node) open() (err error) {
 func (n *node) close() {
 	if n.agent != nil {
 		n.agent.Close()
+	}
+	if n.finishTrace != nil {
+		n.finishTrace()
 	}
 	n.network.close()
 	n.ranks.running.Wait()

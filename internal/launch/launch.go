@@ -48,6 +48,7 @@ type Options struct {
 	Ports, Network              string
 	Listen                      string // for agents that join
 
+	Trace                   string
 	Label                   bool
 	SSHOptions, SrunOptions []string
 	StartTimeout            time.Duration
@@ -107,7 +108,7 @@ func Run(argv []string, o Options) (int, error) {
 	if err != nil {
 		return 1, err
 	}
-	if len(p.members) == 1 && p.members[0].Local && p.members[0].Slots == 0 && o.Ranks == 0 && !o.Label {
+	if len(p.members) == 1 && p.members[0].Local && p.members[0].Slots == 0 && o.Ranks == 0 && !o.Label && o.tracePath() == "" {
 		if err := o.tryTransports(p); err != nil {
 			return 1, err
 		}
@@ -126,7 +127,14 @@ func runCluster(o Options, p plan, path string, argv []string) (int, error) {
 		return 1, err
 	}
 	defer lane.Close()
-	l := newLauncher(o, p, job, &console{label: o.Label, printed: map[int]uint64{}}, path)
+	c := &console{label: o.Label, printed: map[int]uint64{}}
+	timeline, err := o.openTrace(job, path, c)
+	if err != nil {
+		return 1, err
+	}
+	defer timeline.Close()
+	l := newLauncher(o, p, job, c, path)
+	l.trace = timeline
 	l.agents.Use(lane)
 	defer l.close()
 	if o.Transport == "" && !job.HSTA && !job.Site.TCP && job.Size > 1 && !job.Loopback {
@@ -140,6 +148,7 @@ func runCluster(o Options, p plan, path string, argv []string) (int, error) {
 	if end.err != nil {
 		// Now, since the wait for a lost node's neighbours can be long.
 		l.console.say("%v", end.err)
+		l.trace.Note("the job failed", end.err.Error())
 	}
 	if end.code == 0 && l.console.dropped.Load() {
 		return 1, nil // the program's own writes succeeded, so it cannot know
@@ -166,6 +175,9 @@ func (o Options) describeJob(p plan) (overlay.Job, error) {
 	}
 	for _, setting := range config.Describe(os.Getenv) {
 		job.Settings[setting.Name] = os.Getenv(setting.Name)
+	}
+	if job.Settings[config.EnvTrace] = ""; o.tracePath() != "" {
+		job.Settings[config.EnvTrace] = "the launcher's" // an agent asks only whether there is one
 	}
 	o.chooseTransports(&job, settings)
 	if settings.NetCacheSalt == "" {

@@ -14,6 +14,7 @@ import (
 	"dragonmp.example/internal/nursery"
 	"dragonmp.example/internal/overlay"
 	"dragonmp.example/internal/subtree"
+	"dragonmp.example/internal/trace"
 )
 
 const (
@@ -29,6 +30,7 @@ type launcher struct {
 	job     overlay.Job
 	console *console
 	program string
+	trace   *trace.Writer // nil unless the job is traced
 
 	vertex  *overlay.Vertex
 	store   *bincache.Store
@@ -71,6 +73,8 @@ func (l *launcher) deliver(m overlay.Message) {
 	switch {
 	case m.Output != nil:
 		go func() { l.vertex.Reply(m, overlay.Message{}, l.console.print(m.From, m.Output)) }()
+	case m.Trace != nil:
+		go l.takeTrace(m)
 	case m.Stdin != nil:
 		go func() { l.vertex.Reply(m, overlay.Message{Data: readStdin()}, nil) }()
 	case m.Fetch != nil:

@@ -66,6 +66,7 @@ func (l *launcher) detached(loss overlay.Loss) {
 	defer r.mu.Unlock()
 	r.nodes[loss.Node].lastWords = loss.Reason
 	if !r.begun || loss.Node == 0 {
+		l.trace.Lose(loss.Node, r.nodes[loss.Node].name, loss.Reason)
 		l.fail(overlay.Failure{Message: r.describe(loss), Code: 1})
 	}
 }
@@ -77,6 +78,7 @@ func (l *launcher) lost(loss overlay.Loss) {
 	if words := r.nodes[loss.Node].lastWords; words != "" && words != loss.Reason {
 		loss.Reason += " (" + words + ")"
 	}
+	l.trace.Lose(loss.Node, r.nodes[loss.Node].name, loss.Reason)
 	switch {
 	case r.vital(loss.Node):
 		l.fail(overlay.Failure{Message: r.describe(loss), Code: 1})

@@ -43,6 +43,7 @@ func (l *launcher) runHere(path string, argv []string) *ending {
 	for {
 		select {
 		case status := <-process.Ended:
+			l.traceExit("the program", status.ExitStatus(), max(status.Signal(), 0))
 			return &ending{code: exitCode(status)}
 		case f := <-l.failures:
 			p.signal(syscall.SIGKILL, false)
@@ -84,6 +85,11 @@ func (l *launcher) runOnAgents(path string, argv []string) *ending {
 			if m.Exit == nil {
 				continue
 			}
+			who := "the program"
+			if run.Ranked {
+				who = fmt.Sprintf("rank %d", m.Exit.Rank)
+			}
+			l.traceExit(who, m.Exit.Code, m.Exit.Signal)
 			if running--; m.Exit.Code != 0 || m.Exit.Signal != 0 {
 				return l.explain(m.From, m.Exit, forwarded)
 			}

@@ -17,7 +17,7 @@ import (
 const (
 	greeting = "dragonmp-overlay"
 	// version changes with the frames and with [Message].
-	version = "2"
+	version = "3"
 
 	// A frame is a length and then a Message. These two lengths stand alone.
 	frameHeartbeat = 0

@@ -11,6 +11,7 @@ import (
 
 	"dragonmp.example/internal/control"
 	"dragonmp.example/internal/siteconfig"
+	"dragonmp.example/internal/trace"
 )
 
 // The addresses that are not a node's index.
@@ -61,6 +62,9 @@ type Message struct {
 	Fetch   *Fetch    `msgpack:",omitempty"` // to a neighbour
 	// Survey goes from the launcher to node 0, or between agents on an edge that is not in the tree.
 	Survey *struct{} `msgpack:",omitempty"`
+
+	Trace  *trace.Batch   `msgpack:",omitempty"` // a request
+	Traced *trace.Receipt `msgpack:",omitempty"` // its reply
 }
 
 // Setup is the first message that an agent receives.

@@ -12,6 +12,7 @@ import (
 
 	"dragonmp.example/internal/codec"
 	"dragonmp.example/internal/control"
+	"dragonmp.example/internal/logs"
 	"dragonmp.example/internal/session"
 	"dragonmp.example/internal/shm"
 	"dragonmp.example/internal/task"
@@ -144,7 +145,8 @@ func (p *Process[R]) handle() session.Handle { return p.h }
 
 // Wait waits for the process to end, and returns what its function returned, or
 // an [*ExitError] if it did not return. By then its output has been written, its
-// children have ended, and its locks, memory and GPUs have been released. If the job's
+// children have ended, and its locks, memory and GPUs have been released. In the first
+// process, its log records have been handled, unless the handler is stuck. If the job's
 // stdout was full or closed, its starter gets the result with an error that says so.
 // If no one is reading the job's output, Wait waits until someone does, or for two
 // seconds if a signal ended the process.
@@ -166,6 +168,9 @@ func (p *Process[R]) Wait(ctx context.Context) (R, error) {
 func (p *Process[R]) await(ctx context.Context) error {
 	exit, err := session.AwaitExit(ctx, p.h)
 	if err != nil {
+		return err
+	}
+	if err := logs.Await(ctx); err != nil {
 		return err
 	}
 	var writeErr error

@@ -17,6 +17,9 @@
 // A child gets its parent's arguments, environment and folder, so flags that are
 // parsed before Init have their values there. It has no stdin, and Ctrl-C does
 // not reach it. It does not see what its parent has since put in variables.
+//
+// What a child logs through package log/slog goes to the first process's default
+// handler, with the attributes node, process and pid.
 package worker
 
 import (
@@ -28,6 +31,7 @@ import (
 
 	"dragonmp.example/internal/control"
 	"dragonmp.example/internal/device"
+	"dragonmp.example/internal/logs"
 	"dragonmp.example/internal/session"
 	"dragonmp.example/internal/task"
 
@@ -40,8 +44,9 @@ import (
 // it runs what the child was started for, and never returns.
 func Init() {
 	if session.Enable() {
-		task.Serve()
+		task.Serve(logs.Forward)
 	}
+	logs.Receive()
 }
 
 // A Func is a function that another process can run, with argument type A and

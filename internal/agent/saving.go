@@ -16,7 +16,6 @@ const savingPatience = 5 * time.Second
 // prepareSaving notes whether a child writes a CPU profile or its coverage as it ends.
 func (a *Agent) prepareSaving(c *child) {
 	isTest := slices.ContainsFunc(c.request.Args, func(arg string) bool { return strings.HasPrefix(arg, control.TestCoverageFlag) })
-	c.saves = isTest
 	for _, variable := range c.request.Env {
 		name, folder, _ := strings.Cut(variable, "=")
 		if folder == "" || name != control.EnvCPUProfile && name != control.EnvCoverage {

@@ -1,9 +1,15 @@
 package session
 
 import (
+	"fmt"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"dragonmp.example/internal/control"
 )
 
 // envDefaults lists the variables that a process was given by default, such as
@@ -34,6 +40,40 @@ func childEnvironment(inherited, extra, defaults []string) []string {
 		env = append(without(env, "GORACE"), "GORACE="+strings.TrimSpace(options+" atexit_sleep_ms=0"))
 	}
 	return env
+}
+
+// withTestCoverage has a test binary's children write their counts where it will add them up.
+func withTestCoverage(env []string) []string {
+	for _, arg := range os.Args {
+		if folder, found := strings.CutPrefix(arg, control.TestCoverageFlag); found && folder != "" && token == "" {
+			env = append(without(env, control.EnvCoverage), control.EnvCoverage+"="+folder)
+		}
+	}
+	return env
+}
+
+// anchorFolders makes the folders for a child's profile and coverage independent of
+// where it starts. It refuses one for profiles now, and not when the work is done.
+func anchorFolders(env []string) ([]string, error) {
+	for _, name := range []string{control.EnvCPUProfile, control.EnvCoverage} {
+		if folder := lookup(env, name); folder != "" && !filepath.IsAbs(folder) {
+			if folder, err := filepath.Abs(folder); err == nil {
+				env = append(without(env, name), name+"="+folder)
+			}
+		}
+	}
+	folder := lookup(env, control.EnvCPUProfile)
+	if folder == "" {
+		return env, nil
+	}
+	err := os.MkdirAll(folder, 0o777)
+	if err == nil {
+		err = unix.Access(folder, unix.W_OK)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%s=%s: %w; name a folder that can be written, or unset it", control.EnvCPUProfile, folder, err)
+	}
+	return env, nil
 }
 
 // UserSet reports whether a variable has a value that children will inherit.

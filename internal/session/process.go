@@ -2,6 +2,7 @@ package session
 
 import (
 	"context"
+	"errors"
 	"runtime"
 	"sync"
 	"syscall"
@@ -44,6 +45,7 @@ func (p *Process) freeWhenUnreachable() {
 }
 
 func forget(record Handle) (wasShared bool) {
+	logsEnded(record)
 	shared.Lock()
 	defer shared.Unlock()
 	wasShared = shared.records[record]
@@ -136,7 +138,11 @@ func (s *Session) signal(request *control.Signal, records []Handle) error {
 func AwaitExit(ctx context.Context, record Handle) (control.Exit, error) {
 	o := Begin(record, shm.OpAwaitConclusion)
 	defer o.End()
-	if err := o.Do(ctx); err != nil {
+	err := o.Do(ctx)
+	if err == nil || errors.Is(err, shm.ErrClosed) || errors.Is(err, shm.ErrNodeLost) {
+		logsEnded(record)
+	}
+	if err != nil {
 		return control.Exit{}, err
 	}
 	if len(o.Out) == 0 {

@@ -59,12 +59,18 @@ func (s *Session) start(ctx context.Context, l Launch) (_ *Process, err error) {
 	if err != nil {
 		return nil, err
 	}
+	var logsDone func()
+	request.Assignment.Logs, logsDone = s.routeLogs(ctx, l)
 	var made []Handle
 	defer func() {
-		if err != nil {
-			for _, h := range made {
-				_ = Free(h)
-			}
+		if err == nil {
+			return
+		}
+		for _, h := range made {
+			_ = Free(h)
+		}
+		if logsDone != nil {
+			logsDone()
 		}
 	}()
 	create := func(kind uint8, of shm.Kind, limit uint64, data [][]byte, carried []Handle) (h Handle) {
@@ -105,6 +111,9 @@ func (s *Session) start(ctx context.Context, l Launch) (_ *Process, err error) {
 	if output != (Handle{}) {
 		p.output = copyOutput(output, l.Output)
 	}
+	if logsDone != nil {
+		logging.Store(p.record, logsDone)
+	}
 	p.freeWhenUnreachable()
 	return p, nil
 }
@@ -134,7 +143,7 @@ var ownPath = sync.OnceValue(func() string {
 })
 
 func (s *Session) describe(l Launch) (r *control.Start, err error) {
-	inherited := os.Environ()
+	inherited := withTestCoverage(os.Environ())
 	if l.Node != int(s.Self.Node()) {
 		inherited = host.Portable(inherited)
 	}
@@ -155,6 +164,11 @@ func (s *Session) describe(l Launch) (r *control.Start, err error) {
 		Barriers:  slices.DeleteFunc(slices.Clone(l.Handles), func(h Handle) bool { return h.Kind != KindBarrier }),
 		Stdout:    l.Output.Stdout != nil,
 		Stderr:    l.Output.Stderr != nil,
+	}
+	if l.Function != "" {
+		if r.Env, err = anchorFolders(r.Env); err != nil {
+			return nil, err
+		}
 	}
 	if r.Dir, err = filepath.Abs(l.Dir); err != nil && r.DirChosen {
 		return nil, err

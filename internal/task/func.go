@@ -158,7 +158,7 @@ func Lookup(name string, signature uint64) (Runner, error) {
 	if r.signature != "" && r.hash != signature {
 		return nil, fmt.Errorf("%s registers %q as %s, but the caller has other types; make the two agree", programName(), name, r.signature)
 	}
-	return r.run, nil
+	return profile.label(name, r.run), nil
 }
 
 func programName() string { return filepath.Base(os.Args[0]) }

@@ -19,19 +19,25 @@ import (
 	"dragonmp.example/internal/trace"
 )
 
-// Serve runs the function that this process was started for, and exits.
-func Serve() {
+// Serve calls prepare, runs the function that this process was started for, and exits.
+func Serve(prepare func(*session.Session)) {
 	// C libraries often need all of their calls to come from one thread.
 	runtime.LockOSThread()
 	// Only runtime.Goexit gets as far as this.
 	defer func() {
 		fail(errors.New("the function called runtime.Goexit, as t.Fatal does; return an error instead"))
 	}()
+	s, err := session.Get()
+	if err != nil {
+		fail(err)
+	}
+	prepare(s)
+	startProfile(s)
 	code, err := Run()
 	if err != nil {
 		fail(err)
 	}
-	os.Exit(code)
+	exit(code)
 }
 
 // Run runs the function that this process was started for, stores its outcome,
@@ -81,7 +87,7 @@ func run(ctx context.Context, s *session.Session, out *codec.Buffer) error {
 
 func fail(err error) {
 	fmt.Fprintln(os.Stderr, control.WorkerFailed+err.Error())
-	os.Exit(2)
+	exit(2)
 }
 
 var onNudge atomic.Pointer[func()]
@@ -103,7 +109,7 @@ func followLifeline(fd int, terminate func()) {
 		if message[0] == control.LifelineTerminate {
 			terminate()
 		} else if message[0] == control.LifelineSave {
-			os.Exit(control.ExitSaved)
+			exit(control.ExitSaved)
 		} else if fn := onNudge.Load(); fn != nil {
 			(*fn)()
 		}

@@ -60,7 +60,12 @@ var (
 // Receive makes this process the receiver for all that it will start.
 func Receive() { receiving() }
 
-var receiving = sync.OnceFunc(func() { session.ExpectLogs = expect })
+var receiving = sync.OnceFunc(func() {
+	session.ExpectLogs = expect
+	// The inbox is made before the program can fill the memory pool. If that fails, each
+	// start tries again.
+	session.OnAttach = func(s *session.Session) { _, _ = open(context.Background(), s) }
+})
 
 // expect gives no route if there is no memory for one, and the child then uses its stderr.
 func expect(ctx context.Context, s *session.Session) (control.Logs, func()) {

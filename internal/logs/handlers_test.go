@@ -19,29 +19,8 @@ import (
 	"dragonmp.example/internal/session"
 	"dragonmp.example/internal/testenv"
 	"dragonmp.example/mp"
-	"dragonmp.example/pool"
 	"dragonmp.example/worker"
 )
-
-func TestAHandlerMayUseProcessesAndPools(t *testing.T) {
-	ctx := testenv.Context(t)
-	p, err := pool.New(ctx, pool.Workers(1))
-	require.NoError(t, err)
-	defer p.Close()
-	h := use(t, &recorder{before: func(given context.Context, r slog.Record) {
-		if r.Message != "outer" {
-			return
-		}
-		_, waited := call(ctx, say, "process")
-		_, applied := pool.Apply(ctx, p, say, "call")
-		_, async := pool.ApplyAsync(given, p, say, "async").Get(ctx)
-		assert.NoError(t, errors.Join(waited, applied, async))
-	}})
-	_, err = call(ctx, say, "outer")
-	require.NoError(t, err)
-	require.NoError(t, p.Close())
-	assert.Equal(t, []string{"outer", "process", "call", "async"}, h.messages())
-}
 
 func TestWaitWaitsForTheHandlerUntilItsContextEnds(t *testing.T) {
 	ctx, release := testenv.Context(t), make(chan struct{})

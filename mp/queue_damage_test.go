@@ -24,13 +24,14 @@ const landmark = 0x7a5c_3e1f
 // scribbler overwrites a marked queue's positions and counts, as a stray memset
 // would, and then crashes.
 var scribbler = worker.Register("scribbler", func(context.Context, none) (none, error) {
-	memory, headers := session.Current().Node.File(), make([]byte, 2<<20)
-	if _, err := memory.ReadAt(headers, 0); err != nil {
-		return none{}, err
-	}
-	at := bytes.Index(headers, binary.NativeEndian.AppendUint64(nil, landmark))
-	if at < 0 {
-		return none{}, errors.New("no queue is marked")
+	memory, piece, at := session.Current().Node.File(), make([]byte, 1<<20), -1
+	for offset := 0; at < 0; offset += len(piece) {
+		if _, err := memory.ReadAt(piece, int64(offset)); err != nil {
+			return none{}, errors.Join(errors.New("no queue is marked"), err)
+		}
+		if at = bytes.Index(piece, binary.NativeEndian.AppendUint64(nil, landmark)); at >= 0 {
+			at += offset
+		}
 	}
 	if _, err := memory.WriteAt(bytes.Repeat([]byte{0xa5}, 64), int64(at)+136); err != nil {
 		return none{}, err

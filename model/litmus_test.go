@@ -26,7 +26,7 @@ var litmusTests = map[string]litmus{
 	},
 	"a stamp without its message, on the quick path": {
 		{writes("message", "Node.writeRecord", "n.gather(tail+8, data)"), commitRecord},
-		{sees("stamp", "Node.GetQuickly", "n.load(head)"), misses("message", "Node.GetQuickly", "append(buffer, ")},
+		{sees("stamp", "Node.GetQuickly", "n.load(head)"), misses("message", "Node.GetQuickly", "copy(room, ")},
 	},
 	"old payload taken for the next stamp": {
 		{writes("next", "Node.writeRecord", "n.put(tail+s.size(), 0)"), commitRecord},

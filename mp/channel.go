@@ -27,15 +27,26 @@ func newChannel[T any](ctx context.Context, p *payload[T], kind uint8, flags shm
 	return o.session.Create(ctx, b)
 }
 
-// put sends v. The limit applies if the channel has none of its own.
-func (p *payload[T]) put(ctx context.Context, channel *session.Handle, v T, limit uint64) error {
+// put sends *v. The limit applies if the channel has none of its own.
+func (p *payload[T]) put(ctx context.Context, channel *session.Handle, v *T, limit uint64) error {
 	c, err := p.codec()
 	if err != nil {
 		return err
 	}
+	if node, id := session.NodeOf(channel); node != nil && limit == 0 && ctx.Err() == nil {
+		var room codec.Room
+		if size := c.EncodeFlat(&room, v); size > 0 && node.PutQuickly(id, [][]byte{room[:size]}) {
+			return nil
+		}
+	}
+	return putAny(ctx, c, channel, v, limit)
+}
+
+// putAny is put for what cannot go straight from the stack to the channel.
+func putAny[T any](ctx context.Context, c *codec.Codec[T], channel *session.Handle, v *T, limit uint64) (err error) {
 	encoded := codec.GetBuffer()
 	defer encoded.Release()
-	if err := c.Encode(encoded, v); err != nil {
+	if err := c.Encode(encoded, *v); err != nil {
 		return err
 	}
 	parts, handles := encoded.Parts(), encoded.Handles()
@@ -92,20 +103,48 @@ func (p *payload[T]) tryPut(channel session.Handle, v T) error {
 
 var idleBuffers = sync.Pool{New: func() any { return new([shm.SmallMessage]byte) }}
 
-// get takes a message. If old is not nil, the result may take its memory. If it is
-// another language's, a message that does not fit there stays.
-func (p *payload[T]) get(ctx context.Context, channel *session.Handle, noWait bool, old *T) (v T, err error) {
+// get takes a message into the zero value *v. If old is not nil, the result may take its
+// memory. If it is another language's, a message that does not fit there stays.
+func (p *payload[T]) get(ctx context.Context, channel *session.Handle, noWait bool, v, old *T) error {
+	c, err := p.codec()
+	if err != nil {
+		return err
+	}
+	node, id := session.NodeOf(channel)
+	if node != nil && ctx.Err() != nil {
+		node = nil
+	}
+	if node != nil && c.Flat() {
+		var room codec.Room
+		size, number := node.GetQuickly(id, room[:], 0, noWait)
+		if number != 0 {
+			if number%notedEvery == 0 && old == nil {
+				headroom.note(size * notedEvery)
+			}
+			return c.DecodeFlat(&room, size, v, old)
+		}
+		if size == 0 {
+			node = nil // more room would not help
+		}
+	}
+	*v, err = getAny(ctx, c, node, channel, noWait, old)
+	return err
+}
+
+// getAny is get for what cannot come straight from the channel to the stack. It first
+// tries the quick way on node, unless that is nil.
+func getAny[T any](ctx context.Context, c *codec.Codec[T], node *shm.Node, channel *session.Handle, noWait bool, old *T) (v T, err error) {
 	var want codec.Want
 	if old != nil {
 		if room, foreign := any(old).(*codec.Plain); foreign {
 			want, noWait = room.Want(), room.NoWait
 		}
 	}
-	if node, id := session.NodeOf(channel); node != nil && ctx.Err() == nil {
+	if node != nil {
 		buffer := idleBuffers.Get().(*[shm.SmallMessage]byte)
 		defer idleBuffers.Put(buffer)
-		if message, taken := node.GetQuickly(id, buffer[:0], want); taken {
-			return p.decodeOver(message, old)
+		if size, number := node.GetQuickly(shm.ID{Index: channel.ID, Gen: channel.Gen}, buffer[:], want, noWait); number != 0 {
+			return c.DecodeOver(buffer[:size], old)
 		}
 	}
 	o := session.Begin(*channel, shm.OpGet)
@@ -120,7 +159,7 @@ func (p *payload[T]) get(ctx context.Context, channel *session.Handle, noWait bo
 	if old == nil && len(o.Out) >= largeMessage {
 		headroom.note(len(o.Out))
 	}
-	return p.decodeOver(o.Out, old)
+	return c.DecodeOver(o.Out, old)
 }
 
 // batchBytes is how much a batch operation sends at a time.
@@ -146,7 +185,7 @@ func (p *payload[T]) putMany(ctx context.Context, channel session.Handle, values
 			o.AddPiece()
 		}
 		if len(o.Ends) == 0 {
-			if err = p.put(ctx, &channel, values[sent], 0); err == nil {
+			if err = p.put(ctx, &channel, &values[sent], 0); err == nil {
 				sent++
 			}
 			continue

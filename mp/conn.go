@@ -142,7 +142,7 @@ func (c *Conn[T]) send(ctx context.Context, v T, limit uint64) error {
 	}
 	held := h.bound(ctx)
 	defer held.release()
-	if err = c.payload.put(held, &channel, v, limit); isDrained(err) {
+	if err = c.payload.put(held, &channel, &v, limit); isDrained(err) {
 		err = errPeerGone
 	}
 	return wrap("Conn.Send", held.explain(err))
@@ -179,7 +179,7 @@ func (c *Conn[T]) receive(ctx context.Context, call string, noWait bool, old *T)
 	}
 	held := h.bound(ctx)
 	defer held.release()
-	if v, err = c.payload.get(held, &channel, noWait, old); isDrained(err) && h.open.Err() == nil {
+	if err = c.payload.get(held, &channel, noWait, &v, old); isDrained(err) && h.open.Err() == nil {
 		return v, io.EOF
 	}
 	return v, wrapTry(call, held.explain(err), ErrEmpty)

@@ -7,12 +7,13 @@ import (
 
 const (
 	largeMessage  = 128 << 10
+	notedEvery    = 1024 // small messages
 	headroomBytes = 16 << 20
 	headroomSpan  = 250 * time.Millisecond
 )
 
-// headroom makes the heap look larger while large messages stream in. A program
-// with a small heap otherwise collects garbage every few messages, and gives the
+// headroom makes the heap look larger while messages stream in. A program
+// with a small heap otherwise collects garbage every few megabytes, and gives the
 // pages back to the system in between, which costs more than the copies do.
 //
 // The ballast is never written. It lets up to as much garbage again build up, and

@@ -19,6 +19,11 @@ func (p *payload[T]) codec() (*codec.Codec[T], error) {
 	if c := p.cached.Load(); c != nil {
 		return c, nil
 	}
+	return p.findCodec()
+}
+
+// findCodec is apart so that codec is inlined.
+func (p *payload[T]) findCodec() (*codec.Codec[T], error) {
 	c, err := codec.For[T]()
 	if err == nil {
 		p.cached.Store(c)
@@ -41,15 +46,10 @@ func (p *payload[T]) encodeOnly(o *session.Op, v T) error {
 	return c.Encode(&o.Payload, v)
 }
 
-func (p *payload[T]) decode(data []byte) (T, error) { return p.decodeOver(data, nil) }
-
-func (p *payload[T]) decodeOver(data []byte, old *T) (v T, err error) {
+func (p *payload[T]) decode(data []byte) (v T, err error) {
 	c, err := p.codec()
 	if err != nil {
 		return v, err
-	}
-	if old != nil {
-		return c.DecodeOver(data, old)
 	}
 	return c.Decode(data)
 }

@@ -41,7 +41,7 @@ func (q *Queue[T]) readiness() (*session.Op, error) { return session.Begin(q.h, 
 // Put sends v, waiting while the queue is at its [Capacity]. It returns
 // [ErrOutOfMemory], at once, if the memory pool cannot hold the message.
 func (q *Queue[T]) Put(ctx context.Context, v T) error {
-	return wrap("Queue.Put", q.payload.put(ctx, &q.h, v, 0))
+	return wrap("Queue.Put", q.payload.put(ctx, &q.h, &v, 0))
 }
 
 // TryPut sends v if there is room, and otherwise returns [ErrFull]. It does not
@@ -68,7 +68,8 @@ func (q *Queue[T]) Flush(ctx context.Context) error {
 // Get takes the oldest message, waiting for one if need be. Once the queue is
 // closed and drained, it returns [ErrClosed].
 func (q *Queue[T]) Get(ctx context.Context) (T, error) {
-	v, err := q.payload.get(ctx, &q.h, false, nil)
+	var v T
+	err := q.payload.get(ctx, &q.h, false, &v, nil)
 	return v, wrap("Queue.Get", err)
 }
 
@@ -79,7 +80,8 @@ func (q *Queue[T]) GetInto(ctx context.Context, dst *T) error {
 	if dst == nil {
 		return errors.New("mp: Queue.GetInto: the destination is nil")
 	}
-	v, err := q.payload.get(ctx, &q.h, false, dst)
+	var v T
+	err := q.payload.get(ctx, &q.h, false, &v, dst)
 	if err == nil {
 		*dst = v
 	}
@@ -89,7 +91,8 @@ func (q *Queue[T]) GetInto(ctx context.Context, dst *T) error {
 // TryGet takes the oldest message if there is one, and otherwise returns
 // [ErrEmpty], or [ErrClosed] if none can come.
 func (q *Queue[T]) TryGet() (T, error) {
-	v, err := q.payload.get(context.Background(), &q.h, true, nil)
+	var v T
+	err := q.payload.get(context.Background(), &q.h, true, &v, nil)
 	return v, wrapTry("Queue.TryGet", err, ErrEmpty)
 }
 

@@ -42,35 +42,34 @@ func (c *Codec[T]) Encode(b *Buffer, v T) error {
 // Decode reads data, which must hold exactly one value. The result shares no
 // memory with data. If data changes during the call, the result is an error or
 // some value of type T.
-func (c *Codec[T]) Decode(data []byte) (T, error) { return c.decode(data, nil) }
+func (c *Codec[T]) Decode(data []byte) (v T, err error) {
+	err = c.decodeInto(data, &v, nil)
+	return v, err
+}
 
 // DecodeOver is Decode, but if T is a slice of bytes or numbers, the result takes
-// the memory of old if that has the capacity. A [Plain] always takes it.
+// the memory of old if that has the capacity. A [Plain] always takes it. Old may be nil.
 func (c *Codec[T]) DecodeOver(data []byte, old *T) (v T, err error) {
-	if c.plan.op == opPlain {
+	if old != nil && c.plan.op == opPlain {
 		at[Plain](addressOf(&v)).Data, err = at[Plain](addressOf(old)).receive(data)
 		return v, err
 	}
-	var spare []byte
-	if c.plan.op == opBytes || c.plan.op == opNumbers {
-		s := at[sliceHeader](addressOf(old))
-		spare = bytesAt(s.data, s.cap*int(c.plan.typ.Elem().Size()))
-	}
-	return c.decode(data, spare)
+	err = c.decodeInto(data, &v, old)
+	return v, err
 }
 
-func (c *Codec[T]) decode(data, spare []byte) (T, error) {
-	var v, zero T
-	p := addressOf(&v)
-	if c.plan.boxed {
-		p = c.plan.alloc()
+// decodeInto fills the zero value *v, and leaves it zero on error.
+func (c *Codec[T]) decodeInto(data []byte, v, old *T) (err error) {
+	if pl := c.plan; pl.boxed {
+		box := pl.alloc()
+		if err = pl.decodeRoot(data, box, nil); err == nil {
+			*v = *at[T](box)
+		}
+	} else if err = pl.decodeRoot(data, addressOf(v), addressOf(old)); err != nil {
+		var zero T
+		*v = zero
 	}
-	d := newDecoder(data)
-	d.spare = spare
-	if err := d.decodeAll(c.plan, p, 0); err != nil {
-		return zero, rooted("decode", c.plan.typ, err)
-	}
-	return *at[T](p), nil
+	return err
 }
 
 // Signature describes the shape of T. Types that differ only in their Go names

@@ -60,6 +60,7 @@ func cross[T any](t testing.TB, v T) T {
 	t.Helper()
 	data := encode(t, v)
 	defer clear(data)
+	agreesWhenFlat(t, v, data)
 	return decode[T](t, data)
 }
 

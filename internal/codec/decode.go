@@ -1,17 +1,64 @@
 package codec
 
 import (
+	"encoding/binary"
 	"fmt"
 	"math"
 	"time"
 )
 
-// decodeAll is like decode, but the value must be all that is left.
-func (d *decoder) decodeAll(pl *plan, p pointer, depth int) error {
-	if err := d.decode(pl, p, depth); err != nil {
-		return err
+// decodeRoot reads the one value in data into the zero value at p. A slice of bytes or
+// numbers may take the memory of the one at old.
+func (pl *plan) decodeRoot(data []byte, p, old pointer) error {
+	var d decoder
+	d.data, d.budget = data, len(data)+spareBudget
+	if old != nil && (pl.op == opBytes || pl.op == opNumbers) {
+		s := at[sliceHeader](old)
+		d.spare = bytesAt(s.data, s.cap*int(pl.elem.size))
 	}
-	return d.end()
+	if !d.decodeCommon(pl.op, p) {
+		if err := d.decode(pl, p, 0); err != nil {
+			return rooted("decode", pl.typ, err)
+		}
+	}
+	if d.pos != len(data) {
+		return rooted("decode", pl.typ, d.end())
+	}
+	return nil
+}
+
+// decodeCommon is decode for the commonest values in the forms that we write, at a
+// third of the cost. For any other it does nothing, and reports false.
+func (d *decoder) decodeCommon(o op, p pointer) bool {
+	rest := d.data[d.pos:]
+	if len(rest) == 0 {
+		return false
+	}
+	size := 1
+	switch code := rest[0]; {
+	case o == opInt && code < codeFixMap:
+		*at[int](p) = int(code)
+	case o == opInt && code == codeUint16 && len(rest) >= 3:
+		*at[int](p), size = int(binary.BigEndian.Uint16(rest[1:])), 3
+	case o == opInt && code == codeUint32 && len(rest) >= 5:
+		*at[int](p), size = int(binary.BigEndian.Uint32(rest[1:])), 5
+	case o == opFloat64 && code == codeFloat64 && len(rest) >= 9:
+		*at[uint64](p), size = binary.BigEndian.Uint64(rest[1:]), 9
+	case o == opBool && code&^1 == codeFalse:
+		*at[bool](p) = code == codeTrue
+	case o == opString && code&^formMask == codeFixStr && len(rest) > int(code&formMask):
+		size += int(code & formMask)
+		*at[string](p) = string(rest[1:size])
+	case o == opBytes && code == codeBin8 && len(rest) >= 2:
+		if size = 2 + int(rest[1]); size > len(rest) {
+			return false
+		}
+		*at[[]byte](p) = d.cloneOver(rest[2:size])
+	default:
+		return false
+	}
+	d.pos += size
+	return true
 }
 
 func (d *decoder) end() error {

@@ -69,6 +69,8 @@ type plan struct {
 	direct bool
 	// cost is what one value takes from a decoder's budget.
 	cost int
+	// flat is nil unless the type is flat, and small enough for a Room.
+	flat *flatness
 
 	elem      *plan // of a slice, array, map or pointer
 	length    int   // of an array
@@ -126,6 +128,9 @@ func (pl *plan) finish() {
 		pl.holdsAny = pl.holdsAny || part.op == opAny
 	})
 	pl.cost = max(1, min(pl.minWireBytes(), int(pl.size/memoryPerByte)))
+	if f := new(flatness); f.add(pl, 0) {
+		pl.flat = f
+	}
 	if pl.size == wordBytes && pl.op != opAny {
 		zero := reflect.Zero(pl.typ).Interface()
 		pl.direct = *dataWord(&zero) == nil

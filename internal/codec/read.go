@@ -163,17 +163,6 @@ func (d *decoder) skipPrefix(s string) bool {
 	return true
 }
 
-// readFloat64 reads the bits of a float64, if that is what comes next.
-func (d *decoder) readFloat64(bits *uint64) bool {
-	rest := d.data[d.pos:]
-	if len(rest) < 9 || rest[0] != codeFloat64 {
-		return false
-	}
-	*bits = binary.BigEndian.Uint64(rest[1:])
-	d.pos += 9
-	return true
-}
-
 func (d *decoder) skipNil() bool {
 	if d.pos >= len(d.data) || d.data[d.pos] != codeNil {
 		return false

@@ -102,7 +102,7 @@ func (d *decoder) decodeStruct(pl *plan, p pointer, n, depth int) error {
 		if f.via != nil || !d.skipShortKey(&f.key) && !d.skipPrefix(f.key.text) {
 			break
 		}
-		if f.plan.op == opFloat64 && d.readFloat64(at[uint64](advance(p, f.offset))) {
+		if d.decodeCommon(f.plan.op, advance(p, f.offset)) {
 			continue
 		}
 		if err := d.decode(f.plan, advance(p, f.offset), depth+1); err != nil {

@@ -32,6 +32,9 @@ type sliceHeader struct {
 	len, cap int
 }
 
+// lengthAt returns the length of the string or slice at p.
+func lengthAt(p pointer) int { return len(*at[string](p)) }
+
 // sliceOver returns the header of a slice of n pointer-free elements in mem.
 // The allocator aligns mem, as its size is a multiple of the element's.
 func sliceOver(mem []byte, n int) sliceHeader {

@@ -211,6 +211,7 @@ func (n *Node) stage(c *Call, p *memoryPool) error {
 	b, err := n.allocate(c, p, sizeOf(c.Data))
 	if err == nil {
 		n.gather(b.payload(), c.Data)
+		n.spinner.noteBlock(sizeOf(c.Data))
 		c.staged = b
 	}
 	return err
@@ -227,6 +228,7 @@ func (n *Node) Stage(c *Call, size int, infra bool) (_ []byte, err error) {
 	if c.staged, err = n.allocate(c, p, uint64(size)); err != nil {
 		return nil, err
 	}
+	n.spinner.noteBlock(uint64(size))
 	return n.bytes(c.staged.payload(), uint64(size)), nil
 }
 

@@ -45,28 +45,37 @@ func (n *Node) PutQuickly(id ID, data [][]byte) (sent bool) {
 	if sent && n.receiversAsleep(o) {
 		n.wake(o.changed())
 	}
+	n.spinner.noteSend()
 	return sent
 }
 
-// GetQuickly appends the oldest message to buffer if it fits want, and reports whether it did.
-func (n *Node) GetQuickly(id ID, buffer []byte, want codec.Want) (_ []byte, taken bool) {
+// GetQuickly copies the oldest message to room if it fits there and fits want, and returns
+// its size and its number in the channel. The number is 0 if it took none, and then so is
+// the size unless only room was lacking. Without noWait it may spin for a moment.
+func (n *Node) GetQuickly(id ID, room []byte, want codec.Want, noWait bool) (size int, number uint64) {
+	if !noWait && n.spinner.expectsAnswer() {
+		n.lookForAnswer(id)
+	}
 	RaceRelease(id)
 	o, ok := n.enterQuickly(id, objectLatch)
 	if !ok {
-		return buffer, false
+		return 0, 0
 	}
 	if head := n.get(o.at(channelHead)); n.inPools(head) {
-		s := stamp(n.load(head))
-		if taken = s.kind() == recordInline && s.is(n.get(o.at(channelTaken))+1) && s.value() <= inlineLimit &&
-			(want == 0 || want.Check(n.bytes(head+8, s.value())) == nil); taken {
-			buffer = append(buffer, n.bytes(head+8, s.value())...)
-			n.passInline(o, head, s)
+		s, next := stamp(n.load(head)), n.get(o.at(channelTaken))+1
+		if s.kind() == recordInline && s.is(next) && s.value() <= inlineLimit &&
+			(want == 0 || want.Check(n.bytes(head+8, s.value())) == nil) {
+			if size = int(s.value()); size <= len(room) {
+				copy(room, n.bytes(head+8, s.value()))
+				n.passInline(o, head, s)
+				number = next
+			}
 		}
 	}
 	n.release(o.latch(), id.Gen)
-	if taken {
+	if number != 0 {
 		n.notify(o.drained())
 		RaceAcquire(id)
 	}
-	return buffer, taken
+	return size, number
 }

@@ -175,6 +175,7 @@ func (n *Node) takeBlock(c *Call, o object, s stamp) error {
 		return err
 	}
 	n.signReceipt(head, s)
+	n.spinner.noteBlock(uint64(len(c.Out)))
 	c.taken, c.M = b, parcel
 	return nil
 }

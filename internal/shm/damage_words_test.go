@@ -142,8 +142,9 @@ func (g *target) outcome(c Call) result {
 
 func (g *target) receive(quickly bool) (string, error) {
 	if quickly {
-		if message, taken := g.live.GetQuickly(g.id, nil, 0); taken {
-			return label(message), nil
+		room := make([]byte, SmallMessage)
+		if size, number := g.live.GetQuickly(g.id, room, 0, true); number != 0 {
+			return label(room[:size]), nil
 		}
 	}
 	res := g.outcome(on(OpGet, g.id))

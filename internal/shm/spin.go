@@ -6,6 +6,8 @@ import (
 	"runtime"
 	"sync/atomic"
 	"time"
+
+	"dragonmp.example/internal/config"
 )
 
 const (
@@ -20,10 +22,20 @@ const (
 	// spinner offers its CPU to other processes.
 	spinsPerRound = 48
 
+	// A yield that takes longer than crowdedYield has let another process run. That may be
+	// the one that is waited for, so the next round is only spinsInCrowd long.
+	crowdedYield = 1500 * time.Nanosecond
+	spinsInCrowd = 2
+
+	// bulkSpan is how long after a large message the processes of a cluster job do not
+	// spin. The agents need the CPUs to move the next, and a wake-up is nothing beside it.
+	bulkSpan = 2 * time.Millisecond
+
 	// After this many spins in a row have ended in sleep, only one wait in
 	// spinRetry spins, until one succeeds.
 	spinPatience = 4
 	spinRetry    = 8
+	lookRetry    = 16 // the same for lookForAnswer
 
 	// goroutineTurn is how much spinning may pass before other goroutines get a
 	// turn. It is not less because a turn wakes another thread.
@@ -39,10 +51,57 @@ type spinner struct {
 	inCluster bool
 	misses    atomic.Uint32
 	sinceTurn atomic.Int64 // nanoseconds
+	crowded   atomic.Bool  // the last yield let another process run
+	bulkUntil atomic.Int64 // by sinceStart
+
+	hasSent    atomic.Bool   // since it last looked for an answer
+	unanswered atomic.Uint32 // looks in a row
 }
 
 // ExpectOtherNodes makes adaptive waits spin for longer. It must come before any wait.
 func (n *Node) ExpectOtherNodes() { n.spinner.inCluster = true }
+
+func (s *spinner) noteBlock(size uint64) {
+	if s.inCluster && size >= pacedMessage {
+		s.bulkUntil.Store(int64(sinceStart() + bulkSpan))
+	}
+}
+
+func (s *spinner) noteSend() {
+	if !s.hasSent.Load() {
+		s.hasSent.Store(true)
+	}
+}
+
+func (s *spinner) expectsAnswer() bool { return s.hasSent.Load() }
+
+// lookForAnswer spins on an empty channel for one round, without the cost of a Call. It is
+// only for a process that has just sent something: the receiver of a stream that looked
+// this eagerly would keep taking the cache line that its sender is writing.
+func (n *Node) lookForAnswer(id ID) {
+	s := &n.spinner
+	s.hasSent.Store(false)
+	if n.cpus < 2 || !n.valid(id) {
+		return
+	}
+	o, unanswered := objectAt(uint64(id.Index)), s.unanswered.Load()
+	head := n.load(o.at(channelHead))
+	if !n.inPools(head) || n.load(head) != 0 || n.spec(o).Wait == config.IdleWait {
+		return
+	}
+	if unanswered < spinPatience || unanswered%lookRetry == 0 {
+		for range spinsPerRound {
+			pause()
+			if n.load(head) != 0 {
+				if unanswered != 0 {
+					s.unanswered.Store(0)
+				}
+				return
+			}
+		}
+	}
+	s.unanswered.Add(1)
+}
 
 // spinBriefly spins for calls if that is likely to pay, and returns -1 if it did
 // not finish one.
@@ -51,6 +110,9 @@ func (n *Node) spinBriefly(ctx context.Context, calls []*Call) (int, error) {
 	misses := s.misses.Load()
 	if n.cpus < 2 || misses >= spinPatience && misses%spinRetry != 0 {
 		s.misses.Add(1)
+		return -1, nil
+	}
+	if s.inCluster && int64(sinceStart()) < s.bulkUntil.Load() {
 		return -1, nil
 	}
 	last := calls[len(calls)-1]
@@ -82,13 +144,18 @@ func (n *Node) spinOn(ctx context.Context, calls []*Call) (int, error) {
 }
 
 func (n *Node) spin(ctx context.Context, calls []*Call, limit time.Duration) (int, error) {
+	s := &n.spinner
 	var began, last time.Duration
-	for {
-		for range spinsPerRound {
-			pause()
+	for crowded := s.crowded.Load(); ; {
+		round := spinsPerRound
+		if crowded {
+			round = spinsInCrowd
+		}
+		for range round {
 			if i, err := n.tryEach(calls, true); i >= 0 {
 				return i, err
 			}
+			pause()
 		}
 		now := sinceStart()
 		if began == 0 {
@@ -97,12 +164,16 @@ func (n *Node) spin(ctx context.Context, calls []*Call, limit time.Duration) (in
 		if now-began >= limit || ctx.Err() != nil {
 			return -1, nil
 		}
-		if n.spinner.sinceTurn.Add(int64(now-last)) >= int64(goroutineTurn) {
-			n.spinner.sinceTurn.Store(0)
+		if s.sinceTurn.Add(int64(now-last)) >= int64(goroutineTurn) {
+			s.sinceTurn.Store(0)
 			runtime.Gosched()
 		}
 		last = now
 		YieldCPU()
+		if was := crowded; was != (sinceStart()-now > crowdedYield) {
+			crowded = !was
+			s.crowded.Store(crowded)
+		}
 	}
 }
 

@@ -18,7 +18,10 @@ var nodeScenarios = []scenario{
 	{name: "put quickly to a sleeper", setUp: channel(0, 0), waiter: Call{Op: OpGet}, outcomes: []string{"channel[]", "woke(n20) channel[]"},
 		act: func(p *process, id ID) error { return expect(p.PutQuickly(id, [][]byte{fill('n', 20)})) }},
 	{name: "get quickly for a sleeping sender", setUp: channel(0, 1, 8), waiter: carrying(OpPut, 'w', 9), outcomes: []string{"channel[a8]", "woke(-) channel[w9]"},
-		act: func(p *process, id ID) error { _, taken := p.GetQuickly(id, nil, 0); return expect(taken) }},
+		act: func(p *process, id ID) error {
+			_, number := p.GetQuickly(id, make([]byte, SmallMessage), 0, true)
+			return expect(number != 0)
+		}},
 	{name: "sleep beside another", setUp: channel(0, 0), act: waitUntilLook(5), fails: context.Canceled, waiter: Call{Op: OpGet}, meanwhile: sendOnceEnded,
 		outcomes: []string{"woke(n9) channel[]"}},
 	{name: "spin beside a sleeper", act: waitUntilLook(2), fails: context.Canceled, waiter: Call{Op: OpGet}, meanwhile: sendOnceEnded,

@@ -50,6 +50,7 @@ type link struct {
 	cause      error // the latest failure
 	strikes    int
 	struckAt   uint64
+	lentPages  bool // see pages
 }
 
 // run keeps the link connected until the node is lost or the mesh closes.
@@ -63,14 +64,24 @@ func (l *link) run() {
 	}
 
 	l.mu.Lock()
-	dones := l.out.dones
-	l.out, l.ended = outbox{}, true
+	l.out, l.ended = outbox{dones: l.out.dones}, true
 	l.mu.Unlock()
-	for _, done := range dones {
-		done()
+	if !l.lentPages {
+		l.giveBack()
 	}
 	if l.ctx.Err() == nil {
 		l.mesh.handler.Lost(l.node, err)
+	}
+}
+
+// giveBack calls, once, the done of each frame that an ended link had not delivered.
+func (l *link) giveBack() {
+	l.mu.Lock()
+	dones := l.out.dones
+	l.out.dones = nil
+	l.mu.Unlock()
+	for _, done := range dones {
+		done()
 	}
 }
 

@@ -139,6 +139,7 @@ func (cl *Client) Post(ctx context.Context, e *Exchange, h Header, c *shm.Call, 
 	}
 	e.client, e.header = cl, h
 	e.Receive.Op, e.Receive.Object = shm.OpGet, h.Mailbox
+	e.Receive.StandFor(h.Node, c)
 	return nil
 }
 

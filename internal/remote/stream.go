@@ -119,6 +119,7 @@ func (cl *Client) openStream(key streamKey, wait config.WaitMode) {
 	}
 	if mailbox, err := cl.newMailbox(context.Background(), key.node, wait); err == nil {
 		t.byKey[key] = &stream{key: key, mailbox: mailbox, turn: make(chan struct{}, 1)}
+		t.byKey[key].receive.StandFor(key.node, &shm.Call{Op: shm.OpPut, Object: key.channel})
 	}
 }
 

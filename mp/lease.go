@@ -40,7 +40,9 @@ func NewLease(ctx context.Context, n int, names []string, opts ...Option) (*Leas
 	if err != nil {
 		return nil, wrap("NewLease", err)
 	}
+	wait := session.TraceWait(ctx, "NewLease", session.Handle{})
 	hold, err := session.AcquireLease(ctx, o.leases, request)
+	wait.End(err)
 	if err != nil {
 		return nil, wrap("NewLease", err)
 	}

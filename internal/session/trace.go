@@ -46,7 +46,7 @@ func (s *Session) traceWait(ctx context.Context, ops []*Op, do func() (int, erro
 			}
 		}
 	}
-	span := s.Trace.Wait(name, cmp.Or(KindName(ops[0].handle.Kind), "Object"), ops[0].handle.Node, ops[0].Object)
+	span := s.beginWait(name, ops[0].Handle())
 	i, err := do()
 	if name == PoolWork || name == PoolResults {
 		span.EndIfOver(least, nil) // a pool ends its own waits, to look at something else
@@ -55,6 +55,25 @@ func (s *Session) traceWait(ctx context.Context, ops []*Op, do func() (int, erro
 	}
 	return i, err
 }
+
+func (s *Session) beginWait(name string, h Handle) trace.Span {
+	return s.Trace.Wait(name, cmp.Or(KindName(h.Kind), "Object"), h.Node, idOf(h))
+}
+
+// A TracedWait is one that is not an Op's. Nothing says whether such a call had to wait,
+// so it is recorded only if it takes a millisecond.
+type TracedWait struct{ span trace.Span }
+
+// TraceWait begins a wait for an object, or for none if the handle is zero.
+func TraceWait(ctx context.Context, name string, h Handle) TracedWait {
+	if s := Current(); s != nil && s.Trace != nil && !trace.IsUnseen(ctx) {
+		return TracedWait{s.beginWait(name, h)}
+	}
+	return TracedWait{}
+}
+
+// End ends the wait, which failed if err is not nil.
+func (w TracedWait) End(err error) { w.span.EndIfOver(time.Millisecond, err) }
 
 // tryOnce makes one attempt at a local Op. If that would block, it says whether only a
 // latch was in the way.

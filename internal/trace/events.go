@@ -202,6 +202,8 @@ func (w *Writer) addSpan(t *timeline, s span, shift int64) {
 // appendDescription stops within the span's arguments.
 func (t *timeline) appendDescription(b []byte, s span) []byte {
 	switch b = append(append(b, `,"name":`...), t.name(s.name)...); {
+	case s.lane != taskLane && s.subject == 0:
+		return append(b, `,"cat":"wait","args":{`...)
 	case s.lane != taskLane:
 		// This is what a handle's String gives.
 		kind, id := t.name(s.kind), shm.IDOf(s.subject)

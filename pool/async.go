@@ -62,8 +62,8 @@ func ApplyAsync[A, R any](ctx context.Context, p *Pool, fn *worker.Func[A, R], a
 		a.run(ctx, r.complete)
 		return r
 	}
-	s, _ := m.next(nil)
-	m.items, m.sent = nil, 0
+	s, _ := m.next(&pace{items: 1})
+	m.items, m.sent, m.call.taken = nil, 0, 1
 	if s.err == nil {
 		s = s.extract(0, 1)
 	}

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 
 	"dragonmp.example/internal/poolworker"
 	"dragonmp.example/internal/shm"
@@ -36,7 +35,8 @@ type call struct {
 	open              []*shipment
 	bytes             int         // of the items in open
 	backlog           []*shipment // to be sent before anything more from the source
-	moving            bool        // the backlog has items for an idle worker, however many are in flight
+	moving            int         // shipments in the backlog for idle workers, however many are in flight
+	taken, unsent     int         // items that the source has given, and that Stats counts as waiting here
 	settled, reported int         // items, and how many of them Progress has heard of
 	failure           *TaskError  // the first
 }
@@ -68,10 +68,15 @@ type sink interface {
 
 // A strategy gets one call's shipments to the workers and their reports back.
 type strategy interface {
+	// wantsMore reports whether too little is in flight, and sizes the next shipment.
+	wantsMore() bool
 	// send returns how many of the items went.
 	send(ctx context.Context, s *shipment) (int, error)
-	// receive waits for at least one report, and passes each to call.read.
+	// receive waits for news, passes each outcome to call.hear, and retires the
+	// shipments that are finished.
 	receive(ctx context.Context) error
+	// recall ends whatever is being done for the call in the background.
+	recall()
 	// forget lets go of a shipment, finished or not.
 	forget(s *shipment)
 	close()
@@ -98,13 +103,14 @@ func newCall[A, R any](p *Pool, f *task.Func[A, R], opts []CallOption) (*call, e
 
 func (c *call) newPace() pace {
 	p := newPace(c.pool.workers, max(c.chunk, 1), c.pool.session.Settings.UserPool.Bytes)
-	p.allowFor(c.pool.remoteWorkers)
+	p.allowFor(c.pool.remoteNodes)
 	return p
 }
 
 // run returns when every item has an outcome, or with the reason that some never
 // will. The items' own failures go to the sink.
 func (c *call) run(ctx context.Context) (err error) {
+	defer c.setUnsent(0)
 	if err := ctx.Err(); err != nil {
 		return err
 	}
@@ -113,10 +119,13 @@ func (c *call) run(ctx context.Context) (err error) {
 	}
 	c.heading = poolworker.Heading{Signature: c.def.Signature, Timeout: c.timeout, Name: c.def.Name}.Append(make([]byte, 0, 64))
 	c.pace = c.newPace()
-	if c.crew.results != nil && c.ranks == nil {
+	switch {
+	case c.crew.results != nil && c.ranks == nil:
 		c.strategy = &patched{call: c}
-	} else {
-		c.strategy = &native{call: c}
+	case c.overlaps():
+		c.strategy = newNative(c, newFleet(c))
+	default:
+		c.strategy = newNative(c, &runner{call: c})
 	}
 	defer c.stop()
 	var running context.Context
@@ -134,6 +143,7 @@ func (c *call) run(ctx context.Context) (err error) {
 func (c *call) drive(ctx context.Context) error {
 	for {
 		starved, done, err := c.supply(ctx)
+		c.recount()
 		if c.progress != nil && c.settled > c.reported {
 			c.reported = c.settled
 			c.progress(c.settled, c.total)
@@ -153,7 +163,6 @@ func (c *call) drive(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		c.retire()
 	}
 }
 
@@ -172,14 +181,17 @@ func (c *call) receiveUntil(ctx context.Context, derive func(context.Context) (c
 // supply sends shipments until enough are in flight, the source runs dry for now
 // (starved), or nothing is left to send (done).
 func (c *call) supply(ctx context.Context) (starved, done bool, err error) {
-	for !c.stopped() && (c.pace.wantsMore(len(c.open), c.bytes) || c.moving) {
-		c.moving = false
+	for !c.stopped() && (c.moving > 0 || c.strategy.wantsMore()) {
+		c.moving = max(c.moving-1, 0)
 		var s *shipment
 		if len(c.backlog) > 0 {
 			s, c.backlog = c.backlog[0], c.backlog[1:]
 		} else if s, done = c.source.next(&c.pace); s == nil {
 			return !done, done, nil
+		} else {
+			c.taken += s.len()
 		}
+		c.recount()
 		if roomLeft, err := c.send(ctx, s); err != nil || !roomLeft {
 			return false, false, err
 		}
@@ -200,7 +212,7 @@ func (c *call) send(ctx context.Context, s *shipment) (roomLeft bool, err error)
 		}
 	}
 	othersOpen := len(c.open) > 0
-	c.open, c.bytes = append(c.open, s), c.bytes+s.items.Len()
+	s.slot, c.open, c.bytes = len(c.open), append(c.open, s), c.bytes+s.items.Len()
 	switch {
 	case err == nil:
 		return true, nil
@@ -208,7 +220,7 @@ func (c *call) send(ctx context.Context, s *shipment) (roomLeft bool, err error)
 		return false, err
 	case s.err != nil || s.len() == 1 && !othersOpen:
 		c.settle(s, 0, nil, err)
-		c.retire()
+		c.retire(s)
 		return true, nil
 	}
 	var rest []*shipment
@@ -216,7 +228,7 @@ func (c *call) send(ctx context.Context, s *shipment) (roomLeft bool, err error)
 		rest = append(rest, s.extract(place, place+1))
 	}
 	c.backlog = append(rest, c.backlog...)
-	c.retire()
+	c.retire(s)
 	return len(c.open) == 0, nil
 }
 
@@ -237,29 +249,25 @@ func (c *call) sendPatiently(ctx context.Context, s *shipment) (int, error) {
 	}
 }
 
-// read takes in a report about s.
-func (c *call) read(s *shipment, report *poolworker.Report) error {
-	for report.Next() {
-		place := report.Tag.Place()
-		if place >= s.len() {
-			return fmt.Errorf("a worker reported an item that it was not sent: %w", shm.ErrDamaged)
-		}
-		s.computed += report.Computed
-		switch report.Status {
-		case poolworker.Returned:
-			c.settle(s, place, report.Payload, nil)
-		case poolworker.Failed:
-			c.settle(s, place, nil, task.DecodeError(report.Payload))
-		default:
-			d := c.crew.deathIn(s, report.Payload)
-			if d == nil {
-				return fmt.Errorf("a worker's report has no status: %w", shm.ErrDamaged)
-			}
-			s.computed += shipmentWork // so that dying items never look quick
-			c.mourn(s, place, d)
-		}
+// hear takes in what is reported of an item.
+func (c *call) hear(s *shipment, place int, status poolworker.Status, payload []byte) error {
+	if place >= s.len() {
+		return fmt.Errorf("a worker reported an item that it was not sent: %w", shm.ErrDamaged)
 	}
-	return report.Err()
+	switch status {
+	case poolworker.Returned:
+		c.settle(s, place, payload, nil)
+	case poolworker.Failed:
+		c.settle(s, place, nil, task.DecodeError(payload))
+	default:
+		d := c.crew.deathIn(s, payload)
+		if d == nil {
+			return fmt.Errorf("a worker's report has no status: %w", shm.ErrDamaged)
+		}
+		s.computed += shipmentWork // so that dying items never look quick
+		c.mourn(s, place, d)
+	}
+	return nil
 }
 
 // settle gives an item its outcome, unless it has one.
@@ -285,19 +293,19 @@ func (c *call) settle(s *shipment, place int, payload []byte, err error) {
 	c.sink.fail(failure)
 }
 
-// retire lets go of the shipments that are finished.
-func (c *call) retire() {
-	c.open = slices.DeleteFunc(c.open, func(s *shipment) bool {
-		if s.left > 0 {
-			return false
-		}
-		if s.computed > 0 {
-			c.pace.observe(s.len(), s.computed)
-		}
-		c.bytes -= s.items.Len()
-		c.release(s)
-		return true
-	})
+// retire lets go of an open shipment if it is finished.
+func (c *call) retire(s *shipment) {
+	if s.left > 0 {
+		return
+	}
+	if s.computed > 0 {
+		c.pace.observe(max(s.len()-s.moved, 1), s.computed)
+	}
+	last := len(c.open) - 1
+	c.open[s.slot], c.open[last].slot = c.open[last], s.slot
+	c.open[last], c.open = nil, c.open[:last]
+	c.bytes -= s.items.Len()
+	c.release(s)
 }
 
 func (c *call) release(s *shipment) {
@@ -308,6 +316,7 @@ func (c *call) release(s *shipment) {
 
 // stop cancels whatever is still in flight.
 func (c *call) stop() {
+	c.strategy.recall()
 	for _, s := range c.open {
 		c.release(s)
 	}

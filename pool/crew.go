@@ -26,7 +26,7 @@ type crew struct {
 	isReady atomic.Bool
 	gone    chan struct{} // closed when no worker and no channel is left
 
-	sites    []*site
+	roster
 	tasks    session.Handle // under PATCHED
 	results  *resultQueue   // under PATCHED
 	seats    []*seat
@@ -66,7 +66,7 @@ func (c *crew) run() {
 	if c.results != nil {
 		chores.Go(c.results.keepTidy)
 	}
-	if c.pool.remoteWorkers > 0 {
+	if c.pool.remoteNodes > 0 {
 		chores.Go(c.confirmTickets)
 	}
 	if c.pool.berths != nil {
@@ -78,6 +78,7 @@ func (c *crew) run() {
 	for _, s := range c.seats {
 		seats.Go(func() error {
 			err := s.supervise()
+			s.account.close(nil)
 			if err != nil {
 				c.fail(err)
 			}
@@ -133,16 +134,16 @@ func (c *crew) open() (err error) {
 	for rank, node := range c.pool.nodes {
 		if sites[node] == nil {
 			sites[node] = &site{session: s, node: node, tasks: c.tasks}
-			if c.sites = append(c.sites, sites[node]); c.results == nil {
+			if c.enrol(sites[node]); c.results == nil {
 				sites[node].tasks = channel(node, tickets)
 			}
 		}
-		sites[node].seats++
-		sites[node].workers.Add(1)
-		c.seats = append(c.seats, &seat{
+		seat := &seat{
 			crew: c, site: sites[node], index: rank,
 			inbox: channel(node, tickets), ready: channel(own, shm.Spec{Wait: s.Settings.InfraWait}),
-		})
+		}
+		c.seats, seat.site.seats = append(c.seats, seat), append(seat.site.seats, seat)
+		c.adjust(seat.site, 1, 0)
 	}
 	return err
 }
@@ -216,7 +217,7 @@ func (c *crew) register(s *shipment) error {
 		return context.Cause(c.ctx)
 	}
 	c.lastID++
-	s.id, s.bytes = c.lastID, s.items.Len()
+	s.id, s.length, s.bytes = c.lastID, s.len(), s.items.Len()
 	c.shipments[s.id] = s
 	return nil
 }

@@ -49,8 +49,8 @@ func (c *crew) bury(d *death) (lost bool, err error) {
 	return lost || taken, err
 }
 
-// notice returns the report of a death for the chunk that begins at first, or nil
-// if its shipment is done.
+// notice returns the report of a death for the item or the chunk at first, or nil if
+// its shipment is done.
 func (c *crew) notice(d *death, first poolworker.Tag) []byte {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -60,7 +60,29 @@ func (c *crew) notice(d *death, first poolworker.Tag) []byte {
 	}
 	s.deaths = append(s.deaths, d)
 	number := binary.AppendUvarint(nil, uint64(len(s.deaths)-1))
+	if s.inbox == nil {
+		return append(poolworker.NewHead(first.Place(), poolworker.Died, 0).Append(nil), number...)
+	}
 	return append(poolworker.AppendItem(poolworker.AppendReport(nil, first), poolworker.Died, 0, len(number)), number...)
+}
+
+// buryInBatch gives notice for the item that a dead worker claimed last, and
+// replaces the ticket that it may have been holding.
+func (c *crew) buryInBatch(d *death, s label) (claimed bool, err error) {
+	last, _, err := session.Ask(c.ctx, s.batch, shm.OpLastClaim, uint64(d.exit.Owner), 0)
+	if err != nil {
+		return false, err
+	}
+	if claimed = last != 0; claimed {
+		notice := c.notice(d, poolworker.NewTag(s.id, int(last-1)))
+		if notice == nil {
+			return true, nil
+		}
+		if err := s.report(c.ctx, notice); err != nil {
+			return true, err
+		}
+	}
+	return claimed, s.postTicketSurely(c.ctx)
 }
 
 // deathIn returns the death that a notice's payload refers to, or nil.

@@ -32,6 +32,7 @@ type intake struct {
 	room     sync.Cond
 	pace     pace // a copy of the call's
 	pending  []*shipment
+	queued   int // bytes in pending
 	read     int
 	held     int    // bytes of results that the consumer has not had
 	wake     func() // tells the call that there is more
@@ -75,6 +76,15 @@ func readInput[A any](in *intake, enc *codec.Codec[A], items iter.Seq2[A, error]
 func (in *intake) add(item *codec.Buffer, err error) bool {
 	in.mu.Lock()
 	defer in.mu.Unlock()
+	in.accept(item, err)
+	for !in.stopped && !in.wantsMore() {
+		in.room.Wait()
+	}
+	return !in.stopped
+}
+
+// accept is called with in.mu held.
+func (in *intake) accept(item *codec.Buffer, err error) {
 	if err != nil {
 		in.pending = append(in.pending, failedShipment(in.read, err))
 	} else {
@@ -82,13 +92,10 @@ func (in *intake) add(item *codec.Buffer, err error) bool {
 			in.pending = append(in.pending, newShipment(in.read))
 		}
 		in.pending[len(in.pending)-1].addCopy(item.Parts(), item.Handles())
+		in.queued += item.Len()
 	}
 	in.read++
 	in.announce()
-	for !in.stopped && !in.wantsMore() {
-		in.room.Wait()
-	}
-	return !in.stopped
 }
 
 func (in *intake) lastHasRoom() bool {
@@ -101,7 +108,8 @@ func (in *intake) lastHasRoom() bool {
 
 func (in *intake) wantsMore() bool {
 	ahead, least := in.read-int(in.consumed.Load()), 2*in.pace.workers*in.pace.chunk
-	return (len(in.pending) < 2 || in.lastHasRoom()) &&
+	// Many nodes can ask for more at once, and each should get a full shipment.
+	return (len(in.pending) < 2 || in.lastHasRoom() || len(in.pending) <= in.call.pool.remoteNodes && in.queued < bytesAhead) &&
 		(ahead < least || ahead < in.pace.workers*itemsAheadPerWorker && in.held < bytesAhead)
 }
 
@@ -137,11 +145,14 @@ func (in *intake) next(p *pace) (s *shipment, done bool) {
 	defer in.mu.Unlock()
 	in.pace = *p
 	// The distance ahead has to be shared by all the shipments in flight.
-	in.pace.items = min(p.items, max(itemsAheadPerWorker/4/p.chunk, 1)*p.chunk)
+	in.pace.portion = min(p.portion, itemsAheadPerWorker/4)
+	// It is not known yet which node will get those that are being filled.
+	in.pace.sizeFor(min(p.width, p.workers/(in.call.pool.remoteNodes+1)))
 	if len(in.pending) == 0 {
 		return nil, in.done
 	}
 	s, in.pending = in.pending[0], in.pending[1:]
+	in.queued -= s.items.Len()
 	in.room.Signal()
 	return s, false
 }

@@ -48,7 +48,7 @@ func (s *seat) launch(ctx context.Context, gpus control.GPUs) (*session.Process,
 		GPUs:       gpus,
 		Rank:       s.index,
 		Size:       p.workers,
-		Defaults:   threadLimits(max(1, p.session.Nodes[s.site.node].CPUs/s.site.seats)),
+		Defaults:   threadLimits(max(1, p.session.Nodes[s.site.node].CPUs/len(s.site.seats))),
 		Grace:      session.DefaultGrace,
 	})
 }

@@ -34,18 +34,13 @@ func (p *Pool) liveRanks() []int {
 	return ranks
 }
 
-// abandonIfLost takes the error of collecting a batch, and returns it unless the
-// batch's node is lost.
-func (n *native) abandonIfLost(s *shipment, err error) error {
-	switch {
-	case !s.site.lost():
-		return err
-	case s.seat != nil:
+// abandon gives up what has not been reported of a batch on a lost node.
+func (n *native) abandon(s *shipment) {
+	if s.seat != nil {
 		n.settle(s, 0, nil, s.site.errLost())
-	default:
+	} else {
 		n.retryOrFail(s, 0, s.len(), s.site.errItemLost())
 	}
-	return nil
 }
 
 // giveUp leaves a seat whose node is lost empty for good.

@@ -38,20 +38,22 @@ func (m *mapping[A, R]) next(p *pace) (*shipment, bool) {
 		return nil, true
 	}
 	s := newShipment(m.sent)
+	arg, items, few := m.fn.Arg(), m.items[m.sent:min(m.sent+p.items, len(m.items))], p.fewBytes()
 	if m.call.ranks != nil {
-		s.seat = m.call.crew.seats[m.call.ranks[m.sent]]
+		s.seat, items = m.call.crew.seats[m.call.ranks[m.sent]], items[:1]
 	}
-	for m.sent < len(m.items) && (s.len() == 0 || m.call.ranks == nil && !p.isFull(s.len(), s.items.Len())) {
-		err := m.fn.Arg().Encode(&s.items, m.items[m.sent])
-		if err != nil && s.len() > 0 {
+	for i := range items {
+		if err := arg.Encode(&s.items, items[i]); err != nil && i > 0 {
 			break // it will fail again, alone
-		}
-		m.sent++
-		if err != nil {
+		} else if err != nil {
+			m.sent++
 			return failedShipment(s.first, argumentError(m.call, err)), false
 		}
-		s.endItem()
+		if s.endItem(); s.items.Len() >= few && p.isFull(i+1, s.items.Len()) {
+			break
+		}
 	}
+	m.sent += s.len()
 	s.handles = s.items.Handles()
 	return s, false
 }
@@ -90,7 +92,9 @@ func admit[A, R, T any](name string, m *mapping[A, R], err error, pick func([]R)
 			return a
 		}
 	}
-	a.refusal = m.call.pool.enter()
+	if a.refusal = m.call.pool.enter(); a.refusal == nil {
+		m.call.recount()
+	}
 	return a
 }
 

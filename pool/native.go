@@ -2,201 +2,231 @@ package pool
 
 import (
 	"context"
-	"errors"
+	"fmt"
+	"math"
 	"time"
 
 	"dragonmp.example/internal/poolworker"
-	"dragonmp.example/internal/session"
 	"dragonmp.example/internal/shm"
 )
 
-// promptness is the longest that a result waits for the rest of its batch, in a
-// call that wants its results as they come.
-const promptness = 5 * time.Millisecond
+const (
+	// promptness is the longest that a result waits for the rest of its batch, in a
+	// call that wants its results as they come and has few nodes.
+	promptness = 5 * time.Millisecond
+
+	never = time.Duration(math.MaxInt64)
+)
 
 // native is the NATIVE strategy. A shipment becomes a batch in shared memory,
 // which holds its items, who claimed each, and their results. A ticket in the
 // task channel tells the workers of it, and freeing it cancels it.
+//
+// It only decides. Its courier does all the I/O and tells the time, which is what
+// lets a simulation run it.
 type native struct {
 	*call
-	batches session.Select
+	courier courier
+	spread  bool // the crew has several sites
+	afield  int  // if so, the call's items that count in their loads
+	balance
 }
 
+// A courier deals with one call's batches, wherever they are.
+type courier interface {
+	now() time.Duration
+	// place makes s a batch at its site, and posts its ticket.
+	place(ctx context.Context, s *shipment) error
+	// start begins an errand, which a later await returns.
+	start(ctx context.Context, e errand)
+	// await returns the errands that have been answered, once there are any or the
+	// time has come. They are valid until it is called again.
+	await(ctx context.Context, until time.Duration) ([]errand, error)
+	// free frees the batch of s, if it has one. Its errands may still be answered.
+	free(s *shipment)
+	// recall ends all errands, and close waits for what free has begun.
+	recall()
+	close()
+}
+
+type purpose int
+
+const (
+	toPlace   purpose = iota // as courier.place does
+	toCollect                // results: all of them, or any once the shipment's eagerAt has come
+	toReclaim                // unclaimed items
+)
+
+// An errand is a request about a batch, and then its answer.
+type errand struct {
+	purpose   purpose
+	shipment  *shipment
+	notBefore time.Duration // for toCollect
+	most      int           // for toReclaim
+
+	err        error
+	results    []byte // messages, which end at ends
+	ends       []int
+	more       bool // results were left behind
+	first, end int  // the items reclaimed
+}
+
+func newNative(c *call, courier courier) *native {
+	return &native{call: c, courier: courier, spread: len(c.crew.sites) > 1}
+}
+
+func (n *native) wantsMore() bool {
+	if wanted := n.pace.wantsMore(len(n.open), n.bytes); !wanted || !n.spread || n.ranks != nil {
+		return wanted
+	}
+	next := n.crew.leastLoaded()
+	if next == nil {
+		return true // and sending says why it cannot
+	}
+	width := int(next.workers.Load())
+	if 0 <= n.total && n.total < n.pace.workers { // a small call is still spread over the nodes
+		width = (width*n.total + n.pace.workers - 1) / n.pace.workers
+	}
+	n.pace.sizeFor(width)
+	return n.pace.wantsMoreAt(int(next.items.Load()), n.afield)
+}
+
+// send goes on to another node if the one that it chose turns out to be lost. No item
+// has run there, so that costs no retry.
 func (n *native) send(ctx context.Context, s *shipment) (int, error) {
-	if err := n.makeBatch(ctx, s); err != nil {
-		return 0, err
-	}
-	if err := n.crew.register(s); err != nil {
-		return 0, err
-	}
-	if n.prompt || len(n.crew.sites) > 1 {
-		s.sentAt = time.Now()
-	}
-	// A supervisor may already have posted a ticket too, so from here on a failure
-	// cannot count as "not sent".
-	switch err := s.postTicket(ctx); {
-	case err == nil:
-	case s.site.lost(): // as collecting will find
-	case errors.Is(err, shm.ErrOutOfMemory) && !n.pool.session.IsLocal(s.batch): // see confirmTickets
-	default:
-		n.abort(err)
-		return 0, ctx.Err()
-	}
-	s.collect.Again(shm.OpCollect)
-	return s.len(), nil
-}
-
-// makeBatch goes on to another node if the one that it chose turns out to be lost.
-// No item has run there, so that costs no retry.
-func (n *native) makeBatch(ctx context.Context, s *shipment) error {
-	home := n.pool.session
 	for {
 		if s.seat != nil {
 			s.site, s.tickets = s.seat.site, s.seat.inbox
-		} else if s.site = leastLoaded(n.crew.sites); s.site != nil {
+		} else if s.site = n.crew.leastLoaded(); s.site != nil {
 			s.tickets = s.site.tasks
 		} else {
 			n.crew.fail(errNoNodeLeft) // as its supervisors are about to
-			return errNoNodeLeft
+			return 0, errNoNodeLeft
 		}
-		s.count(s.left)
-		o := home.BeginCreate(session.Blueprint{Node: s.site.node, Spec: shm.Spec{Kind: shm.KindBatch, Flags: shm.Infra | shm.Bound, Wait: home.Settings.UserWait}})
-		s.collect = o
-		o.Key, o.Ends = n.headingFor(s), append(o.Ends, s.ends...)
-		o.Carry(s.items.Parts(), s.handles)
-		switch err := o.Do(ctx); {
+		s.chunk = 1
+		n.count(s, s.left)
+		if n.overlaps() && !s.refused {
+			n.ask(ctx, errand{purpose: toPlace, shipment: s})
+			return s.len(), nil
+		}
+		switch err := n.courier.place(ctx, s); {
 		case err == nil:
-			s.batch, s.chunk = o.Handle(), 1
-			return nil
-		case !s.site.lost():
-			return err
+			n.follow(ctx, s)
+			return s.len(), nil
+		case !s.site.lost() || ctx.Err() != nil:
+			return 0, err
 		case s.seat != nil:
 			s.err = s.site.errLost()
-			return s.err
+			return 0, s.err
 		}
 		n.forget(s)
 	}
 }
 
+// overlaps reports whether the call has round trips to make, and other things to do
+// during them.
+func (c *call) overlaps() bool { return c.pool.remoteNodes > 0 && c.total != 1 }
+
+func (n *native) ask(ctx context.Context, e errand) {
+	e.shipment.errands++
+	n.courier.start(ctx, e)
+}
+
+// follow begins to collect a batch that has been placed.
+func (n *native) follow(ctx context.Context, s *shipment) {
+	s.placed, s.eagerAt = true, never
+	if n.prompt || n.spread {
+		s.sentAt = n.courier.now()
+	}
+	switch {
+	case s.len() == 1:
+	case n.prompt:
+		s.eagerAt = s.sentAt + max(promptness, n.pace.lag)
+	case n.spread: // or one slow item would make all the rest look like load
+		s.eagerAt = s.sentAt + n.pace.overdue()
+	}
+	n.ask(ctx, errand{purpose: toCollect, shipment: s})
+	n.watch(s)
+}
+
+// count brings a site's load up to date with how many items s has left.
+func (n *native) count(s *shipment, left int) {
+	if n.spread && s.site != nil && left != s.counted {
+		n.crew.adjust(s.site, 0, left-s.counted)
+		n.afield, s.counted = n.afield+left-s.counted, left
+	}
+}
+
 func (n *native) receive(ctx context.Context) error {
-	n.batches.Set()
-	patience := time.Duration(0)
-	if len(n.crew.sites) > 1 {
-		again, err := n.rebalance(ctx)
-		if err != nil || n.moving {
-			return err
+	answers, err := n.courier.await(ctx, n.rebalance(ctx))
+	for i := 0; i < len(answers) && err == nil; i++ {
+		e := &answers[i]
+		s := e.shipment
+		if s.errands--; s.left == 0 {
+			continue // it has been retired
 		}
-		if again {
-			patience = rebalanceInterval
+		if err = n.conclude(ctx, e); err == nil {
+			n.count(s, s.left)
+			n.retire(s)
 		}
 	}
-	for _, s := range n.open {
-		s.collect.A, s.collect.B = poolworker.MaxShipment, 0
-		if n.prompt && s.len() > 1 {
-			if left := promptness - time.Since(s.sentAt); left <= 0 || !n.pool.session.IsLocal(s.batch) {
-				s.collect.B = 1 // which a request to another node could not be told later
-			} else if patience == 0 || left < patience {
-				patience = left
-			}
-		}
-		n.batches.Add(s.collect)
-	}
-	wait := ctx
-	if patience > 0 {
-		var cancel context.CancelFunc
-		wait, cancel = context.WithTimeout(ctx, patience)
-		defer cancel()
-	}
-	i, err := n.batches.Do(wait)
-	if i < 0 {
-		return ctx.Err()
-	}
-	s := n.open[i]
-	if err != nil {
-		return n.abandonIfLost(s, err)
-	}
-	defer func() {
-		s.collect.Again(shm.OpCollect)
-		s.count(s.left)
-	}()
-	for message := range s.collect.Messages() {
-		report := poolworker.ReadReport(message)
-		if err := n.read(s, &report); err != nil {
-			return err
-		}
+	return err
+}
+
+// conclude acts on an errand's answer.
+func (n *native) conclude(ctx context.Context, e *errand) error {
+	switch s := e.shipment; {
+	case e.purpose == toPlace && e.err != nil:
+		s.refused = true
+		n.backlog = append(n.backlog, s.extract(0, s.len()))
+	case e.purpose == toPlace:
+		n.follow(ctx, s)
+	case e.err != nil && !s.site.lost():
+		return e.err
+	case e.purpose == toReclaim:
+		return n.reclaimed(e)
+	case e.err != nil:
+		n.abandon(s)
+	default:
+		return n.collected(ctx, e)
 	}
 	return nil
 }
 
+func (n *native) collected(ctx context.Context, e *errand) error {
+	s, start := e.shipment, 0
+	for _, end := range e.ends {
+		message := e.results[start:end]
+		if start = end; len(message) < poolworker.HeadBytes {
+			return fmt.Errorf("a worker's report is cut short: %w", shm.ErrDamaged)
+		}
+		head := poolworker.HeadOf(message)
+		if s.computed += head.Computed(); head.Status() == poolworker.Vacated {
+			continue
+		}
+		if err := n.hear(s, head.Place(), head.Status(), message[poolworker.HeadBytes:]); err != nil {
+			return err
+		}
+	}
+	if s.left == 0 {
+		return nil
+	}
+	again := errand{purpose: toCollect, shipment: s}
+	// With many nodes, an exchange for each result would be more than one caller can do.
+	if !e.more && n.pace.lag >= time.Millisecond {
+		if now := n.courier.now(); now >= s.eagerAt {
+			again.notBefore = now + n.pace.lag
+		}
+	}
+	n.ask(ctx, again)
+	n.watch(s)
+	return nil
+}
+
 func (n *native) forget(s *shipment) {
-	s.count(0)
-	if s.batch != (session.Handle{}) {
-		n.crew.freeBatch(s.batch, s.left == 0)
-	}
-	if s.collect != nil {
-		s.collect.End()
-		s.collect = nil
-	}
+	n.count(s, 0)
+	n.courier.free(s)
 }
 
-// freePatience is how long a cancelled call waits for a worker to let go of its batch.
-const freePatience = 100 * time.Millisecond
-
-// freeBatch frees an unfinished batch before it returns, so that workers find it gone
-// when they are nudged. But a worker can be paused in the middle of a claim or a
-// result, and the call must not wait for that.
-func (c *crew) freeBatch(batch session.Handle, finished bool) {
-	node, _ := session.NodeOf(&batch)
-	switch {
-	case node == nil && finished:
-		c.pool.session.FreeSoon(batch)
-		return
-	case node == nil:
-		_ = session.Free(batch) // fails only if this node is gone
-		return
-	}
-	o := session.Begin(batch, shm.OpFree)
-	defer o.End()
-	if !errors.Is(node.Try(node.Self(), &o.Call), shm.ErrWouldBlock) {
-		return
-	}
-	ctx, cancel := context.WithTimeout(context.Background(), freePatience)
-	defer cancel()
-	if err := o.Do(ctx); errors.Is(err, context.DeadlineExceeded) {
-		go func() { // until the worker resumes, or ends with the pool
-			_ = session.Free(batch)
-			c.nudge()
-		}()
-	}
-}
-
-func (n *native) close() {}
-
-// buryInBatch gives notice for the item that a dead worker claimed last, and
-// replaces the ticket that it may have been holding.
-func (c *crew) buryInBatch(d *death, s label) (claimed bool, err error) {
-	o := session.Begin(s.batch, shm.OpLastClaim)
-	defer o.End()
-	o.A = uint64(d.exit.Owner)
-	if err := o.Do(c.ctx); err != nil {
-		return false, err
-	}
-	if claimed = o.N != 0; claimed {
-		notice := c.notice(d, poolworker.NewTag(s.id, int(o.N-1)))
-		if notice == nil {
-			return true, nil
-		}
-		if err := s.report(c.ctx, notice); err != nil {
-			return true, err
-		}
-	}
-	return claimed, s.postTicketSurely(c.ctx)
-}
-
-// report adds to a batch's results, and wakes its call.
-func (l *label) report(ctx context.Context, message []byte) error {
-	o := session.Begin(l.batch, shm.OpNext)
-	defer o.End()
-	o.A, o.Data = shm.NextUrgent, [][]byte{message}
-	return o.Do(ctx)
-}
+func (n *native) recall() { n.courier.recall() }
+func (n *native) close()  { n.courier.close() }

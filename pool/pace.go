@@ -15,26 +15,47 @@ const (
 	chunkBytes = 64 << 20
 )
 
+const (
+	// lagPerNode is the caller's time that each other node is allowed for one exchange.
+	// It is generous, so that a caller with many nodes is idle most of the time.
+	lagPerNode = 100 * time.Microsecond
+	// remoteWork is the least that covers the round trips of the next shipment.
+	remoteWork = 5 * time.Millisecond
+)
+
 // pace decides how much work a call keeps in flight. It has no clock and does no
 // I/O. Its only input is time spent inside the function: time spent waiting says
 // nothing of the work, and jitter in it would look like load.
 type pace struct {
 	workers int
-	work    time.Duration // that a shipment should hold
 	chunk   int           // a shipment is a multiple of this many items
-	items   int           // in the next shipment
 	memory  int           // how many bytes of items may be in flight
+	lag     time.Duration // to hear once from every other node
+	work    time.Duration // that a shipment should hold for each worker that shares it
+
+	each    time.Duration // an item's time, as last seen
+	portion int           // the items that make up work
+	width   int           // how many workers will share the next shipment
+	items   int           // in the next shipment
 }
 
 func newPace(workers, chunk int, poolBytes int64) pace {
 	// The rest of the memory pool is for results, and for other calls.
-	return pace{workers: workers, work: shipmentWork, chunk: chunk, items: chunk, memory: int(poolBytes / 4)}
+	return pace{workers: workers, chunk: chunk, memory: int(poolBytes / 4), work: shipmentWork, portion: 1, width: 1, items: chunk}
 }
 
-// allowFor makes shipments larger for workers on other nodes. Sending each takes a
-// round trip, and one caller has to keep all of them fed.
-func (p *pace) allowFor(remoteWorkers int) {
-	p.work = min(shipmentWork*time.Duration(1+remoteWorkers), 100*shipmentWork)
+// allowFor makes shipments last longer the more other nodes one caller has to feed.
+func (p *pace) allowFor(remoteNodes int) {
+	if remoteNodes > 0 {
+		p.lag = lagPerNode * time.Duration(remoteNodes)
+		p.work = max(remoteWork, 2*p.lag)
+	}
+}
+
+// sizeFor sizes the next shipment for so many workers.
+func (p *pace) sizeFor(width int) {
+	p.width = max(width, 1)
+	p.items = max(min(p.portion*p.width, batchItems)/p.chunk, 1) * p.chunk
 }
 
 // wantsMore allows each worker a shipment to run and one to follow it, and a
@@ -43,16 +64,29 @@ func (p *pace) wantsMore(shipments, bytes int) bool {
 	return shipments == 0 || shipments < 2*p.workers+2 && bytes < p.memory
 }
 
+// wantsMoreAt is the same allowance for a node whose workers share shipments. Its load
+// may be other calls', so each call may also have a portion in flight for every worker.
+func (p *pace) wantsMoreAt(load, inFlight int) bool {
+	return load <= max(p.items, p.portion*p.width) || inFlight < p.portion*p.workers
+}
+
+// overdue is how long a shipment may take, behind another, before it counts as held up.
+func (p *pace) overdue() time.Duration { return 3 * max(p.work, p.each) }
+
 // isFull reports whether a shipment being filled should go as it is.
 func (p *pace) isFull(items, bytes int) bool {
-	return items >= p.items || bytes >= min(batchBytes, p.memory/4) && items%p.chunk == 0 || bytes >= min(chunkBytes, p.memory/2)
+	return items >= p.items || bytes >= p.fewBytes() && (items%p.chunk == 0 || bytes >= min(chunkBytes, p.memory/2))
 }
+
+// fewBytes is the size below which only its number of items can fill a shipment.
+func (p *pace) fewBytes() int { return min(batchBytes, p.memory/4) }
 
 // observe learns from a finished shipment. The size falls at once and grows by
 // steps, as a few quick items prove little.
 func (p *pace) observe(items int, computed time.Duration) {
 	ideal := int(int64(p.work) * int64(items) / int64(max(computed, 1)))
-	p.items = max(min(ideal, max(4*items, p.items), batchItems)/p.chunk, 1) * p.chunk
+	p.each, p.portion = computed/time.Duration(items), max(min(ideal, max(4*items, p.portion), batchItems), 1)
+	p.sizeFor(p.width)
 }
 
 // pythonChunk is the chunk size of Python's Pool.map.

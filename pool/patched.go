@@ -106,6 +106,19 @@ func (p *patched) readIfOurs(message []byte) error {
 	return nil
 }
 
+func (p *patched) read(s *shipment, report *poolworker.Report) error {
+	defer p.retire(s)
+	for report.Next() {
+		s.computed += report.Computed
+		if err := p.hear(s, report.Tag.Place(), report.Status, report.Payload); err != nil {
+			return err
+		}
+	}
+	return report.Err()
+}
+
+func (p *patched) wantsMore() bool  { return p.pace.wantsMore(len(p.open), p.bytes) }
+func (p *patched) recall()          {}
 func (p *patched) forget(*shipment) {}
 
 func (p *patched) close() {

@@ -23,11 +23,11 @@ import (
 // that overlap share its workers. It belongs to the process that made it.
 type Pool struct {
 	poolOptions
-	session       *session.Session
-	nodes         []int // of each worker, by rank
-	remoteWorkers int
-	berths        []session.Berth // by rank, if they have GPUs
-	gathered      atomic.Bool     // a crew has been given GPUs
+	session     *session.Session
+	nodes       []int           // of each worker, by rank
+	remoteNodes int             // that have workers
+	berths      []session.Berth // by rank, if they have GPUs
+	gathered    atomic.Bool     // a crew has been given GPUs
 
 	ctx        context.Context // ends, with the reason, when the pool is terminated
 	halt       context.CancelCauseFunc
@@ -35,6 +35,7 @@ type Pool struct {
 	stopParent func() bool
 	closing    chan struct{}
 	calls      sync.WaitGroup
+	unsent     atomic.Int64 // the items that calls have yet to send
 
 	mu     sync.Mutex
 	closed bool
@@ -108,15 +109,15 @@ func (p *Pool) place(ctx context.Context) error {
 		return fmt.Errorf("Workers(%d): a node holds at most %d processes of one job", p.workers, shm.MaxProcesses)
 	}
 	var spread session.Spread
+	used := map[int]bool{int(s.Self.Node()): true}
 	for rank := range p.workers {
 		node := spread.Next(s)
 		if p.berths != nil {
 			node = p.berths[rank].Node
 		}
-		if p.nodes = append(p.nodes, node); node != int(s.Self.Node()) {
-			p.remoteWorkers++
-		}
+		p.nodes, used[node] = append(p.nodes, node), true
 	}
+	p.remoteNodes = len(used) - 1
 	return nil
 }
 

@@ -37,7 +37,8 @@ func hearOf(t *testing.T, d *death) (*call, *shipment) {
 	s.id, s.chunk, s.inbox = 1, 1, new(mailbox)
 	c.crew.shipments[s.id] = s
 	report := poolworker.ReadReport(c.crew.notice(d, poolworker.NewTag(s.id, 0)))
-	require.NoError(t, c.read(s, &report))
+	require.True(t, report.Next())
+	require.NoError(t, c.hear(s, 0, report.Status, report.Payload))
 	return c, s
 }
 

@@ -23,6 +23,7 @@ type seat struct {
 	index        int
 	inbox, ready session.Handle
 	process      atomic.Pointer[session.Process]
+	account      account
 
 	// These belong to its supervisor.
 	worker   shm.Owner // the last to become ready, or 0
@@ -122,8 +123,11 @@ func (s *seat) employ(onReady func()) (life, error) {
 		exit, err = session.AwaitExit(shm.InBackground(trace.Unseen), p.Record()) // the kill above ends this wait
 		return err
 	})
-	if err != nil || c.ctx.Err() != nil {
+	if err != nil {
 		return life{}, err
+	}
+	if s.account.close(&exit.Tally); c.ctx.Err() != nil {
+		return life{}, nil
 	}
 	return s.review(p, exit, wasReady)
 }
@@ -156,11 +160,16 @@ func (s *seat) takeReady() (bool, error) {
 	o := session.Begin(s.ready, shm.OpGet)
 	defer o.End()
 	o.NoWait = true
+	s.account.mu.Lock() // so that Stats finds the worker either here or in the account
+	defer s.account.mu.Unlock()
 	err := o.Do(context.Background())
 	if errors.Is(err, shm.ErrWouldBlock) {
 		return false, nil
-	} else if err == nil {
-		s.worker, err = poolworker.ReadyWorker(o.Out)
+	} else if err != nil {
+		return false, err
+	}
+	if s.worker, err = poolworker.ReadyWorker(o.Out); err == nil {
+		s.account.open(s.worker)
 	}
 	return err == nil, err
 }

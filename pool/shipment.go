@@ -21,12 +21,20 @@ type shipment struct {
 	err     error            // its only item failed before it could be sent
 	retried int
 
-	finished   []bool
-	left       int
-	computed   time.Duration
-	sentAt     time.Time // only where it is needed
-	collect    *session.Op
+	slot     int // in its call's open shipments
+	finished []bool
+	left     int
+	moved    int // items that were extracted
+	computed time.Duration
+
+	// These are for NATIVE.
+	refused    bool          // an attempt to place it has failed, so the next is waited for
+	placed     bool          // it is a batch, with a ticket
+	errands    int           // that have not been answered
+	eagerAt    time.Duration // when its results stop waiting for one another
+	sentAt     time.Duration
 	counted    int // in its site's load
+	reclaiming bool
 	allClaimed bool
 
 	deaths []*death // guarded by crew.mu
@@ -39,6 +47,7 @@ type label struct {
 	site    *site                   // under NATIVE
 	tickets session.Handle          // the channel that gets the batch's ticket
 	chunk   int                     // how many items a worker takes at once
+	length  int                     // its number of items
 	bytes   int                     // of its items
 	inbox   *mailbox                // under PATCHED
 	seat    *seat                   // the only one that may run it, if that matters
@@ -62,7 +71,7 @@ func failedShipment(index int, err error) *shipment {
 }
 
 func (s *shipment) recycle() {
-	if s.items.Len() > batchBytes {
+	if s.items.Len() > batchBytes || s.errands > 0 {
 		return
 	}
 	s.items.Reset()
@@ -119,7 +128,8 @@ func (s *shipment) slice(dst [][]byte, first, end int) [][]byte {
 // own, as copies.
 func (s *shipment) extract(first, end int) *shipment {
 	part := newShipment(s.first + first)
-	part.retried, part.seat, part.handles = s.retried, s.seat, slices.Clone(s.handles)
+	part.retried, part.refused, part.seat, part.handles = s.retried, s.refused, s.seat, slices.Clone(s.handles)
+	s.moved += end - first
 	var bytes [][]byte
 	for place := first; place < end; place++ {
 		s.finish(place)

@@ -56,9 +56,9 @@ func (s *seat) setVacant(vacant bool) {
 	switch {
 	case vacant == s.vacant:
 	case vacant:
-		s.site.workers.Add(-1)
+		s.crew.adjust(s.site, -1, 0)
 	default:
-		s.site.workers.Add(1)
+		s.crew.adjust(s.site, 1, 0)
 	}
 	s.vacant = vacant
 }
@@ -82,7 +82,7 @@ func (s *seat) releaseCalls(sent uint64, err error) {
 // offerToOthers wakes the call of a batch that is at this seat's site, if no worker is.
 func (s *seat) offerToOthers(l label) {
 	if l.site == s.site && s.site.workers.Load() == 0 && l.batch != (session.Handle{}) {
-		_ = l.report(s.crew.ctx, poolworker.AppendReport(nil, 0))
+		_ = l.report(s.crew.ctx, poolworker.NewHead(0, poolworker.Vacated, 0).Append(nil))
 	}
 }
 

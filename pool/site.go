@@ -1,12 +1,11 @@
 package pool
 
 import (
-	"context"
+	"container/heap"
+	"sync"
 	"sync/atomic"
-	"time"
 
 	"dragonmp.example/internal/session"
-	"dragonmp.example/internal/shm"
 )
 
 // A site is a crew's workers on one node. Under NATIVE they are fed through that
@@ -14,76 +13,98 @@ import (
 type site struct {
 	session *session.Session
 	node    int
-	seats   int
-	workers atomic.Int64 // its seats, less those that are vacant
+	seats   []*seat
 	tasks   session.Handle
-	items   atomic.Int64 // sent there by any call, and not yet reported
+
+	// These change through roster.adjust.
+	workers atomic.Int64 // its seats, less those that are vacant
+	items   atomic.Int64 // sent there by any call and not yet reported, if there are other sites
+
+	order int // among the crew's sites
+	rung  int // in the roster's heap, or -1
 }
 
 // spare is how many more items the site could be running, or if negative how many
 // are waiting.
 func (s *site) spare() int { return int(s.workers.Load() - s.items.Load()) }
 
+// A roster is a crew's sites, and their loads.
+type roster struct {
+	sites []*site
+
+	loadMu sync.Mutex
+	byLoad siteHeap // less those that were found to be lost
+}
+
+func (r *roster) enrol(s *site) {
+	s.order, r.sites = len(r.sites), append(r.sites, s)
+	heap.Push(&r.byLoad, s)
+}
+
+// adjust adds to a site's workers and items.
+func (r *roster) adjust(s *site, workers, items int) {
+	r.loadMu.Lock()
+	defer r.loadMu.Unlock()
+	s.workers.Add(int64(workers))
+	s.items.Add(int64(items))
+	if s.rung >= 0 {
+		heap.Fix(&r.byLoad, s.rung)
+	}
+}
+
 // leastLoaded returns the site with the fewest items for each of its workers, or
 // nil if every one is lost.
-func leastLoaded(sites []*site) (best *site) {
-	for _, s := range sites {
-		if s.lost() {
-			continue
+func (r *roster) leastLoaded() *site {
+	r.loadMu.Lock()
+	defer r.loadMu.Unlock()
+	for len(r.byLoad) > 0 {
+		if best := r.byLoad[0]; !best.lost() {
+			return best
 		}
-		if best == nil || best.workers.Load() == 0 || s.items.Load()*best.workers.Load() < best.items.Load()*s.workers.Load() {
-			best = s
-		}
+		heap.Pop(&r.byLoad)
 	}
-	return best
+	return nil
 }
 
-// wouldRelieve reports whether items that wait at another site would do better here.
-func (s *site) wouldRelieve(other *site) bool {
-	return s != nil && (s.spare() > 0 || s.workers.Load() > 0 && other.workers.Load() == 0)
-}
-
-// count brings the site's load up to date with how many items s has left.
-func (s *shipment) count(left int) {
-	if s.site != nil && left != s.counted {
-		s.site.items.Add(int64(left - s.counted))
-		s.counted = left
-	}
-}
-
-// rebalanceInterval is how long a batch waits for its own node's workers before
-// another node's may have part of it, and how often that is looked into. It is long
-// beside a network's delays, so that jitter in those moves nothing.
-const rebalanceInterval = 20 * time.Millisecond
-
-// rebalance takes unclaimed items back from a node where they are waiting, if a
-// worker on another is idle, and puts them in the backlog. It reports whether there
-// may be more to move later.
-func (n *native) rebalance(ctx context.Context) (again bool, err error) {
-	for _, s := range n.open {
-		waiting := -s.site.spare()
-		if s.allClaimed || s.seat != nil || waiting <= 0 {
-			continue
-		}
-		again = true
-		if time.Since(s.sentAt) < rebalanceInterval || !leastLoaded(n.crew.sites).wouldRelieve(s.site) {
-			continue
-		}
-		// Half of the items, as no one knows which are the slow ones.
-		first, end, err := session.Ask(ctx, s.batch, shm.OpReclaim, uint64(min(waiting, (s.left+1)/2)), 0)
-		if err != nil && s.site.lost() {
-			continue // as collecting will find
-		} else if err != nil {
-			return false, err
-		}
-		if first > end || end > uint64(s.len()) {
-			return false, shm.ErrDamaged
-		}
-		if s.allClaimed = first == end; !s.allClaimed {
-			n.backlog, n.moving = append(n.backlog, s.extract(int(first), int(end))), true
-			s.count(s.left)
-			return true, nil
+// idle returns how many workers have no item.
+func (r *roster) idle() (workers int) {
+	for _, s := range r.sites {
+		if spare := s.spare(); spare > 0 && !s.lost() {
+			workers += spare
 		}
 	}
-	return again, nil
+	return workers
+}
+
+type siteHeap []*site
+
+func (h siteHeap) Len() int { return len(h) }
+
+func (h siteHeap) Less(i, j int) bool {
+	a, b := h[i], h[j]
+	aWorkers, bWorkers := a.workers.Load(), b.workers.Load()
+	if (aWorkers == 0) != (bWorkers == 0) {
+		return bWorkers == 0
+	}
+	if aLoad, bLoad := a.items.Load()*bWorkers, b.items.Load()*aWorkers; aLoad != bLoad {
+		return aLoad < bLoad
+	}
+	return a.order < b.order
+}
+
+func (h siteHeap) Swap(i, j int) {
+	h[i], h[j] = h[j], h[i]
+	h[i].rung, h[j].rung = i, j
+}
+
+func (h *siteHeap) Push(x any) {
+	s := x.(*site)
+	s.rung, *h = len(*h), append(*h, s)
+}
+
+func (h *siteHeap) Pop() any {
+	last := len(*h) - 1
+	s := (*h)[last]
+	s.rung, *h = -1, (*h)[:last]
+	return s
 }

@@ -16,9 +16,13 @@ import (
 const confirmInterval = 500 * time.Millisecond
 
 // postTicket may return before the ticket has reached another node.
-func (l *label) postTicket(ctx context.Context) error {
+func (l *label) postTicket(ctx context.Context, do performer) error {
+	o := session.Begin(l.tickets, shm.OpPut)
+	defer o.End()
 	var ticket [16]byte
-	return session.Put(ctx, l.tickets, poolworker.AppendTicket(ticket[:0], l.batch))
+	o.Payload.Raw(poolworker.AppendTicket(ticket[:0], l.batch))
+	o.Data = o.Payload.Parts()
+	return do(o, ctx)
 }
 
 // postTicketSurely returns nil only when the ticket is in its channel.

@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"dragonmp.example/internal/session"
 	"dragonmp.example/internal/testenv"
 	"dragonmp.example/worker"
 )
@@ -33,14 +34,14 @@ func ticketToAPausedNode(patience time.Duration) func(context.Context) error {
 			return err
 		}
 		stale := &label{tickets: p.crews[""].sites[1].tasks}
-		if err := errors.Join(stale.postTicket(ctx), syscall.Kill(agents[1], syscall.SIGSTOP)); err != nil {
+		if err := errors.Join(stale.postTicket(ctx, (*session.Op).Do), syscall.Kill(agents[1], syscall.SIGSTOP)); err != nil {
 			return err
 		}
 		for !testenv.Stopped(agents[1]) {
 			time.Sleep(time.Millisecond)
 		}
 		posted := make(chan error, 1)
-		go func() { posted <- stale.postTicket(ctx) }()
+		go func() { posted <- stale.postTicket(ctx, (*session.Op).Do) }()
 		select {
 		case err := <-posted:
 			fmt.Println("posted early:", err)

@@ -9,9 +9,16 @@ import (
 	"dragonmp.example/internal/shm"
 )
 
-// turn is how long a worker stays with one batch before it looks at the others,
-// so that calls share a pool even when a batch turns out to be slow.
-const turn = 10 * time.Millisecond
+const (
+	// turn is how long a worker stays with one batch before it looks at the others,
+	// so that calls share a pool even when a batch turns out to be slow.
+	turn = 10 * time.Millisecond
+
+	// Reading the clock costs as much as all the rest of a trivial item. So while laps
+	// are quick, each has twice the items of the last, up to a limit.
+	quickLap      = 10 * time.Microsecond
+	longestStride = 16
+)
 
 // runBatch claims items of a NATIVE batch one at a time, and records each result
 // as it claims the next.
@@ -33,26 +40,23 @@ func (w *worker) runBatch(ticket []byte) error {
 		}
 	}
 	w.prepare(o.Key)
-	for spent := time.Duration(0); o.N != 0; {
-		tag, more := NewTag(0, int(o.N-1)), o.M > 0
-		status, computed := w.runItem(tag, o.Out)
-		w.done++
-		spent += computed
-
+	for w.spent = 0; o.N != 0; {
+		w.cursor.Follow(&o.Call)
+		head := w.runClaims()
 		var flags uint64
-		if more && spent < turn && !w.retiring() {
+		if w.staysOn() {
 			flags |= shm.NextClaim
 		}
-		if status != Returned {
+		if head.Status() != Returned {
 			flags |= shm.NextUrgent
 		}
-		o.A, w.report = flags, AppendReport(w.report[:0], tag)
-		w.carryReport(o, status, computed, nil)
+		o.A, w.report = flags, head.Append(w.report[:0])
+		w.carryResult(o, nil)
 		err := w.deliver(o, w.result.Len())
 		if errors.Is(err, shm.ErrOutOfMemory) {
 			o.Again(shm.OpNext)
-			o.A = flags | shm.NextUrgent
-			w.carryFailure(o, tag, err)
+			o.A, w.report = flags|shm.NextUrgent, NewHead(head.Place(), w.failToSend(err), 0).Append(w.report[:0])
+			w.carryResult(o, nil)
 			err = o.Do(ctx)
 		}
 		if err != nil {
@@ -60,4 +64,40 @@ func (w *worker) runBatch(ticket []byte) error {
 		}
 	}
 	return nil
+}
+
+func (w *worker) staysOn() bool { return w.cursor.Left > 0 && w.spent < turn && !w.retiring() }
+
+// runClaims runs the claimed item, and then others for as long as each result can go
+// the quick way. The last result is left in w.result, and its head is returned.
+func (w *worker) runClaims() Head {
+	cu, node := &w.cursor, w.session.Node
+	w.meter.Start()
+	defer w.meter.Stop()
+	for stride, untimed := 1, 0; ; {
+		place := int(cu.Place)
+		status := w.runItem(Tag(place), cu.Item)
+		w.done++
+		var lap time.Duration
+		if untimed++; untimed == stride {
+			lap, untimed = w.lap(), 0
+			if stride = min(2*stride, longestStride); lap > quickLap {
+				stride = 1
+			}
+		}
+		if status == Returned && w.staysOn() && len(w.result.Handles()) == 0 &&
+			node.NextQuickly(cu, uint64(NewHead(place, Returned, lap)), w.result.Parts()) {
+			continue
+		}
+		if untimed > 0 {
+			lap = w.lap()
+		}
+		return NewHead(place, status, lap)
+	}
+}
+
+func (w *worker) lap() time.Duration {
+	lap := w.meter.Lap()
+	w.spent += lap
+	return lap
 }

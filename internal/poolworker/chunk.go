@@ -20,26 +20,19 @@ func (w *worker) runChunk(first Tag, r reader) error {
 	}
 	o := session.Begin(w.Results, shm.OpPut)
 	defer o.End()
-	var handles []session.Handle
-	w.report = AppendReport(w.report[:0], first)
-	for i, length := range w.lengths {
-		if err := w.stillWant(); err != nil {
-			return err
-		}
-		status, computed := w.runItem(first+Tag(i), r.bytes(length))
-		if i == len(w.lengths)-1 {
-			w.carryReport(o, status, computed, handles)
-			break
-		}
-		// The next item may reuse memory that this result refers to.
-		w.report = w.result.AppendTo(AppendItem(w.report, status, computed, w.result.Len()))
-		handles = append(handles, w.result.Handles()...)
+	if err := w.stillWant(); err != nil {
+		return err
 	}
+	handles, err := w.runItems(first, r)
+	if err != nil {
+		return err
+	}
+	w.carryResult(o, handles)
 	w.done++
 	if err := w.stillWant(); err != nil {
 		return err
 	}
-	err := o.Do(context.Background())
+	err = o.Do(context.Background())
 	if errors.Is(err, shm.ErrOutOfMemory) {
 		err = w.reportSingly(o, w.result.AppendTo(w.report), append(handles, w.result.Handles()...))
 	}
@@ -47,6 +40,28 @@ func (w *worker) runChunk(first Tag, r reader) error {
 		w.report = nil
 	}
 	return err
+}
+
+// runItems builds a chunk's report, up to the last payload, which stays in w.result.
+// It returns the handles in the earlier ones.
+func (w *worker) runItems(first Tag, r reader) (handles []session.Handle, _ error) {
+	w.report = AppendReport(w.report[:0], first)
+	w.meter.Start()
+	defer w.meter.Stop()
+	for i := 0; ; i++ {
+		status := w.runItem(first+Tag(i), r.bytes(w.lengths[i]))
+		if i == len(w.lengths)-1 {
+			w.report = AppendItem(w.report, status, w.meter.Lap(), w.result.Len())
+			return handles, nil
+		}
+		// The next item may reuse memory that this result refers to.
+		w.report = w.result.AppendTo(AppendItem(w.report, status, 0, w.result.Len()))
+		handles = append(handles, w.result.Handles()...)
+		if err := w.stillWant(); err != nil {
+			w.meter.Lap()
+			return nil, err
+		}
+	}
 }
 
 // reportSingly sends a report that found no room an item at a time, so that only
@@ -59,8 +74,9 @@ func (w *worker) reportSingly(o *session.Op, whole []byte, handles []session.Han
 		err := w.deliver(o, len(report.Payload))
 		if errors.Is(err, shm.ErrOutOfMemory) {
 			o.Again(shm.OpPut)
-			w.report = nil // whole may share its memory
-			w.carryFailure(o, report.Tag, err)
+			status := w.failToSend(err)
+			w.report = AppendItem(AppendReport(nil, report.Tag), status, 0, w.result.Len()) // not in whole's memory
+			w.carryResult(o, nil)
 			err = o.Do(context.Background())
 		}
 		if err != nil {

@@ -115,6 +115,10 @@ func (g *guard) end(err error) error {
 	if g.timed == nil {
 		return err
 	}
+	return g.endTimed(err)
+}
+
+func (g *guard) endTimed(err error) error {
 	g.deadline.Disarm()
 	g.session.Node.Announce(shm.Activity{Task: uint64(g.tag)})
 	deadline, _ := g.timed.Deadline()

@@ -119,10 +119,44 @@ const (
 	Returned Status = iota // the payload is the result
 	Failed                 // the payload is an error
 	Died                   // from the pool itself; the payload is its own
+	Vacated                // from the pool itself, and of no item: the batch's node has no worker
 )
 
-// A report is the tag of its first item, and then for that item and each one
-// after it: its status, its time inside the function, and its payload.
+// A Head begins each message about an item of a batch, and the payload is the rest.
+type Head uint64
+
+// HeadBytes is the size of an encoded Head.
+const HeadBytes = 8
+
+const (
+	headStatusShift = 20
+	headTimeShift   = 22
+)
+
+// NewHead takes the time spent computing since the worker's last Head that had any. It
+// keeps up to 73 minutes.
+func NewHead(place int, status Status, computed time.Duration) Head {
+	return Head(place) | Head(status)<<headStatusShift | Head(min(computed, 1<<(64-headTimeShift)-1))<<headTimeShift
+}
+
+// Append encodes h.
+func (h Head) Append(b []byte) []byte { return binary.LittleEndian.AppendUint64(b, uint64(h)) }
+
+// HeadOf returns that of a message of at least HeadBytes.
+func HeadOf(message []byte) Head { return Head(binary.LittleEndian.Uint64(message)) }
+
+// Place returns the item's index in its batch.
+func (h Head) Place() int { return int(h % MaxShipment) }
+
+// Status returns what became of the item.
+func (h Head) Status() Status { return Status(h >> headStatusShift & 3) }
+
+// Computed returns the time that NewHead was given.
+func (h Head) Computed() time.Duration { return time.Duration(h >> headTimeShift) }
+
+// A report answers a chunk. It is the tag of its first item, and then for that item
+// and each one after it: its status, a time, and its payload. The times add up to that
+// spent computing.
 
 // AppendReport begins a report.
 func AppendReport(b []byte, first Tag) []byte { return binary.AppendUvarint(b, uint64(first)) }

@@ -2,7 +2,6 @@ package poolworker
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"encoding/binary"
 	"errors"
@@ -30,7 +29,11 @@ type worker struct {
 	Seat
 	session *session.Session
 	guard   *guard
+	meter   shm.Meter
 	done    int // tasks
+
+	cursor shm.Cursor
+	spent  time.Duration // on this turn at a batch
 
 	// The function of the last heading seen.
 	rawHeading []byte
@@ -49,7 +52,7 @@ type worker struct {
 
 func serve(ctx context.Context, seat Seat) (Farewell, error) {
 	w := &worker{Seat: seat, session: session.Current()}
-	w.guard = newGuard(ctx, w.session)
+	w.guard, w.meter = newGuard(ctx, w.session), w.session.Node.NewMeter()
 	w.stillWant = func() error {
 		if !w.guard.wanted(w.call) {
 			return errUnwanted
@@ -140,24 +143,25 @@ func (w *worker) prepare(heading []byte) {
 	}
 }
 
-var started = time.Now()
-
 // runItem leaves the item's payload in w.result.
-func (w *worker) runItem(tag Tag, arg []byte) (Status, time.Duration) {
+func (w *worker) runItem(tag Tag, arg []byte) Status {
 	w.result.Reset()
-	began, err := time.Since(started), w.lookupErr
+	err := w.lookupErr
 	if err == nil {
 		span := w.session.Trace.Task(w.heading.Name, w.heading.First+tag.Place())
 		ctx := w.guard.begin(tag, w.heading.Timeout)
 		err = w.runner(ctx, arg, w.stillWant, &w.result)
-		err = w.guard.end(cmp.Or(err, w.session.FlushAll(ctx)))
+		if flushErr := w.session.FlushAll(ctx); err == nil {
+			err = flushErr
+		}
+		err = w.guard.end(err)
 		span.End(err)
 	}
-	computed := time.Since(started) - began
+	w.meter.Count()
 	if err != nil {
-		return w.fail(err), computed
+		return w.fail(err)
 	}
-	return Returned, computed
+	return Returned
 }
 
 func (w *worker) fail(err error) Status {
@@ -166,9 +170,8 @@ func (w *worker) fail(err error) Status {
 	return Failed
 }
 
-// carryReport gives o the report so far, and then w.result as its last payload.
-func (w *worker) carryReport(o *session.Op, status Status, computed time.Duration, earlier []session.Handle) {
-	w.report = AppendItem(w.report, status, computed, w.result.Len())
+// carryResult gives o the report so far, and then w.result as its last payload.
+func (w *worker) carryResult(o *session.Op, earlier []session.Handle) {
 	w.parts = append(append(w.parts[:0], w.report), w.result.Parts()...)
 	o.Carry(w.parts, append(earlier, w.result.Handles()...))
 }
@@ -185,9 +188,8 @@ func (w *worker) deliver(o *session.Op, size int) error {
 	}
 }
 
-// carryFailure gives o a report that an item's payload could not be sent. It is
-// small enough to need only the runtime's memory pool.
-func (w *worker) carryFailure(o *session.Op, tag Tag, err error) {
-	w.report = AppendReport(w.report[:0], tag)
-	w.carryReport(o, w.fail(fmt.Errorf("result of %s: %w", w.heading.Name, err)), 0, nil)
+// failToSend replaces a payload that found no room by an error, which is small enough
+// to need only the runtime's memory pool.
+func (w *worker) failToSend(err error) Status {
+	return w.fail(fmt.Errorf("result of %s: %w", w.heading.Name, err))
 }

@@ -14,6 +14,8 @@ const (
 	batchOffered = 24 // the items from here on have been taken back
 	batchItems   = 32
 	batchStride  = 16
+
+	smallResult = 24 // the size of a record that holds a number
 )
 
 // The flags of [OpNext].
@@ -26,10 +28,11 @@ const (
 )
 
 func prepareBatch(n *Node, c *Call, s Spec) error {
-	if err := prepareChannel(n, c, s); err != nil {
+	count, heading := uint64(len(c.Ends)), uint64(len(c.Key))
+	// Each further segment would cost a receiver on another node a round trip.
+	if _, err := n.newBlock(c, n.home(s), min(max(count*smallResult+8, firstSegment), largestSegment)); err != nil {
 		return err
 	}
-	count, heading := uint64(len(c.Ends)), uint64(len(c.Key))
 	b, err := n.newBlock(c, &n.user, batchItems+count*batchStride+heading+sizeOf(c.Data))
 	if err != nil {
 		return err
@@ -115,7 +118,10 @@ func collect(n *Node, c *Call, o object) error {
 	if n.load(o.at(objectEager)) == 0 && !isDue(n, c, o) && n.load(o.at(objectClosed)) == 0 {
 		return c.await(o.changed())
 	}
-	return getMany(n, c, o)
+	err := getMany(n, c, o)
+	sent := n.load(o.at(channelSent))
+	c.N = sent - min(sent, n.get(o.at(channelTaken)))
+	return err
 }
 
 func lastClaim(n *Node, c *Call, o object) error {

@@ -74,7 +74,7 @@ const (
 	// heading. Out and Key are shared memory, and good only while the batch exists.
 	OpNext
 	// OpCollect is OpGetMany for a batch's results. It waits until they are due;
-	// once B has been 1, every result is due at once.
+	// once B has been 1, every result is due at once. N is how many it left behind.
 	OpCollect
 	// OpReclaim takes back up to A unclaimed items from the batch's end: those from
 	// index N up to M.

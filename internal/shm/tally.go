@@ -49,12 +49,8 @@ func (m *Meter) Lap() time.Duration {
 	return lap
 }
 
-// Stop ends the stretch, and returns its last lap.
-func (m *Meter) Stop() time.Duration {
-	lap := m.Lap()
-	m.n.put(m.slot+slotComputing, uint64(m.total)<<1)
-	return lap
-}
+// Stop ends the stretch at its last Lap.
+func (m *Meter) Stop() { m.n.put(m.slot+slotComputing, uint64(m.total)<<1) }
 
 // Count adds an item.
 func (m *Meter) Count() {

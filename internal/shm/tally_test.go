@@ -15,7 +15,8 @@ func TestATallyIncludesTheRunningItem(t *testing.T) {
 	m.Start()
 	require.Eventually(t, func() bool { return r.agent.TallyOf(p.self).Computing > time.Millisecond }, time.Minute, time.Millisecond)
 	m.Count()
-	want := Tally{1, m.Lap() + m.Stop()}
+	want := Tally{1, m.Lap() + m.Lap()}
+	m.Stop()
 
 	c := Call{Op: OpTallies, Object: id}
 	for _, o := range []Owner{0, p.self, p.self + 1, ^Owner(0)} {

@@ -1,0 +1,110 @@
+package pool
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"dragonmp.example/internal/poolworker"
+	"dragonmp.example/internal/session"
+	"dragonmp.example/internal/shm"
+)
+
+// These are the operations on batches that both couriers are made of.
+
+// A performer is one of the ways of waiting for an operation.
+type performer func(*session.Op, context.Context) error
+
+var epoch = time.Now()
+
+type realClock struct{}
+
+func (realClock) now() time.Duration { return time.Since(epoch) }
+
+// placeBatch makes s a batch at its site, and posts its ticket.
+func (c *call) placeBatch(ctx context.Context, s *shipment, do performer) error {
+	home := c.pool.session
+	o := home.BeginCreate(session.Blueprint{Node: s.site.node, Spec: shm.Spec{Kind: shm.KindBatch, Flags: shm.Infra | shm.Bound, Wait: home.Settings.UserWait}})
+	defer o.End()
+	o.Key, o.Ends = c.headingFor(s), append(o.Ends, s.ends...)
+	o.Carry(s.items.Parts(), s.handles)
+	if err := do(o, ctx); err != nil {
+		return err
+	}
+	s.batch = o.Handle()
+	if err := c.crew.register(s); err != nil {
+		return err
+	}
+	// A supervisor may already have posted a ticket too, so from here on a failure
+	// cannot count as "not sent".
+	switch err := s.postTicket(ctx, do); {
+	case err == nil:
+	case s.site.lost(): // as collecting will find
+	case errors.Is(err, shm.ErrOutOfMemory) && !home.IsLocal(s.batch): // see confirmTickets
+	default:
+		c.abort(err)
+		return ctx.Err()
+	}
+	return nil
+}
+
+func beginCollect(batch session.Handle) *session.Op {
+	o := session.Begin(batch, shm.OpCollect)
+	o.A = poolworker.MaxShipment
+	return o
+}
+
+// answerWith gives an errand what o has collected, which lasts until o ends.
+func (e *errand) answerWith(o *session.Op, err error) {
+	e.results, e.ends, e.more, e.err = o.Out, o.Ends, o.N > 0, err
+}
+
+func (e *errand) reclaim(ctx context.Context, batch session.Handle, do performer) {
+	o := session.Begin(batch, shm.OpReclaim)
+	defer o.End()
+	o.A = uint64(e.most)
+	e.err = do(o, ctx)
+	e.first, e.end = int(o.N), int(o.M)
+}
+
+// report adds to a batch's results, and wakes its call.
+func (l *label) report(ctx context.Context, message []byte) error {
+	o := session.Begin(l.batch, shm.OpNext)
+	defer o.End()
+	o.A, o.Data = shm.NextUrgent, [][]byte{message}
+	return o.Do(ctx)
+}
+
+// freePatience is how long a cancelled call waits for a worker to let go of its batch.
+const freePatience = 100 * time.Millisecond
+
+// freeBatch frees an unfinished batch before it returns, so that workers find it gone
+// when they are nudged. But a worker can be paused in the middle of a claim or a
+// result, and the call must not wait for that.
+func (c *crew) freeBatch(batch session.Handle, finished bool) {
+	if batch == (session.Handle{}) {
+		return
+	}
+	node, _ := session.NodeOf(&batch)
+	if node == nil && finished {
+		c.pool.session.FreeSoon(batch)
+		return
+	}
+	o := session.Begin(batch, shm.OpFree)
+	defer o.End()
+	if node == nil {
+		_ = o.DoIdly(context.Background()) // fails only if either node is gone
+		return
+	}
+	if !errors.Is(node.Try(node.Self(), &o.Call), shm.ErrWouldBlock) {
+		return
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), freePatience)
+	defer cancel()
+	if err := o.Do(ctx); errors.Is(err, context.DeadlineExceeded) {
+		go func() { // until the worker resumes, or ends with the pool
+			_ = session.Free(batch)
+			c.nudge()
+		}()
+	}
+}

@@ -1,0 +1,142 @@
+package pool
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"dragonmp.example/internal/session"
+	"dragonmp.example/internal/trace"
+)
+
+// A fleet is the courier that gives each errand a goroutine. So round trips overlap, a
+// silent node holds up only its own batches, and an answer costs the same however many
+// are awaited.
+type fleet struct {
+	realClock
+	call    *call
+	ctx     context.Context // of the errands, which outlast the waits for them
+	cancel  context.CancelFunc
+	away    sync.WaitGroup
+	arrived chan struct{}
+
+	mu       sync.Mutex
+	answered delivery
+
+	lent delivery // what await returned last
+}
+
+// A delivery is answers, and the operations that hold their results.
+type delivery struct {
+	errands []errand
+	ops     []*session.Op
+}
+
+func (d *delivery) discard() {
+	for _, o := range d.ops {
+		o.End()
+	}
+	d.errands, d.ops = dropFront(d.errands, len(d.errands)), dropFront(d.ops, len(d.ops))
+}
+
+func newFleet(c *call) *fleet {
+	f := &fleet{call: c, arrived: make(chan struct{}, 1)}
+	f.ctx, f.cancel = context.WithCancel(trace.Unseen)
+	return f
+}
+
+func (f *fleet) place(ctx context.Context, s *shipment) error {
+	f.lent.discard() // the results may be what fills the memory pool
+	return f.call.placeBatch(ctx, s, (*session.Op).Do)
+}
+
+// start leaves a shipment that is being placed to the errand's goroutine, which
+// otherwise reads nothing of it.
+func (f *fleet) start(_ context.Context, e errand) {
+	batch, eagerAt := e.shipment.batch, e.shipment.eagerAt
+	f.away.Go(func() {
+		var holder *session.Op
+		switch e.purpose {
+		case toPlace:
+			e.err = f.call.placeBatch(f.ctx, e.shipment, (*session.Op).DoIdly)
+		case toCollect:
+			holder = beginCollect(batch)
+			e.answerWith(holder, f.collect(holder, e.notBefore, eagerAt))
+		case toReclaim:
+			e.reclaim(f.ctx, batch, (*session.Op).DoIdly)
+		}
+		f.deliver(e, holder)
+	})
+}
+
+func (f *fleet) collect(o *session.Op, notBefore, eagerAt time.Duration) error {
+	if notBefore > 0 {
+		select {
+		case <-time.After(notBefore - f.now()):
+		case <-f.ctx.Done():
+		}
+	}
+	if eagerAt == never {
+		return o.DoIdly(f.ctx)
+	}
+	if patience := eagerAt - f.now(); patience > 0 {
+		ctx, cancel := context.WithTimeout(f.ctx, patience)
+		defer cancel()
+		if err := o.DoIdly(ctx); !errors.Is(err, context.DeadlineExceeded) {
+			return err
+		}
+	}
+	o.B = 1
+	return o.DoIdly(f.ctx)
+}
+
+func (f *fleet) deliver(e errand, holder *session.Op) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.answered.errands = append(f.answered.errands, e); holder != nil {
+		f.answered.ops = append(f.answered.ops, holder)
+	}
+	select {
+	case f.arrived <- struct{}{}:
+	default:
+	}
+}
+
+func (f *fleet) await(ctx context.Context, until time.Duration) ([]errand, error) {
+	f.lent.discard()
+	if home := f.call.pool.session; home.Trace != nil && len(f.arrived) == 0 {
+		defer home.Trace.Wait(session.PoolResults, home.Self.Node(), 0).End(nil)
+	}
+	var timeUp <-chan time.Time
+	if until != never {
+		timeUp = time.After(until - f.now())
+	}
+	select {
+	case <-f.arrived:
+	case <-timeUp:
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.lent, f.answered = f.answered, f.lent
+	return f.lent.errands, nil
+}
+
+func (f *fleet) free(s *shipment) {
+	if batch := s.batch; s.left == 0 {
+		f.call.crew.freeBatch(batch, true)
+	} else if batch != (session.Handle{}) {
+		f.away.Go(func() { f.call.crew.freeBatch(batch, false) })
+	}
+}
+
+func (f *fleet) recall() {
+	f.cancel()
+	f.away.Wait()
+	f.lent.discard()
+	f.answered.discard()
+}
+
+func (f *fleet) close() { f.away.Wait() }

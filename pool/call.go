@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 
+	"dragonmp.example/internal/logs"
 	"dragonmp.example/internal/poolworker"
 	"dragonmp.example/internal/shm"
 	"dragonmp.example/internal/task"
@@ -117,6 +118,8 @@ func (c *call) run(ctx context.Context) (err error) {
 	if c.crew, err = c.pool.crewFor(ctx, c.def.Executable); err != nil {
 		return err
 	}
+	logs.Announce(ctx)
+	defer func() { _ = logs.Await(ctx) }() // the outcome stands even if ctx ends
 	c.heading = poolworker.Heading{Signature: c.def.Signature, Timeout: c.timeout, Name: c.def.Name}.Append(make([]byte, 0, 64))
 	c.pace = c.newPace()
 	switch {

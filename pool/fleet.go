@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"dragonmp.example/internal/session"
+	"dragonmp.example/internal/shm"
 	"dragonmp.example/internal/trace"
 )
 
@@ -106,7 +107,7 @@ func (f *fleet) deliver(e errand, holder *session.Op) {
 func (f *fleet) await(ctx context.Context, until time.Duration) ([]errand, error) {
 	f.lent.discard()
 	if home := f.call.pool.session; home.Trace != nil && len(f.arrived) == 0 {
-		defer home.Trace.Wait(session.PoolResults, home.Self.Node(), 0).End(nil)
+		defer home.Trace.Wait(session.PoolResults, "", home.Self.Node(), shm.ID{}).End(nil)
 	}
 	var timeUp <-chan time.Time
 	if until != never {

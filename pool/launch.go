@@ -48,6 +48,7 @@ func (s *seat) launch(ctx context.Context, gpus control.GPUs) (*session.Process,
 		GPUs:       gpus,
 		Rank:       s.index,
 		Size:       p.workers,
+		Team:       seat.Results,
 		Defaults:   threadLimits(max(1, p.session.Nodes[s.site.node].CPUs/len(s.site.seats))),
 		Grace:      session.DefaultGrace,
 	})

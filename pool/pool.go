@@ -13,6 +13,7 @@ import (
 
 	"dragonmp.example/internal/config"
 	"dragonmp.example/internal/control"
+	"dragonmp.example/internal/logs"
 	"dragonmp.example/internal/session"
 	"dragonmp.example/internal/shm"
 	"dragonmp.example/internal/trace"
@@ -206,6 +207,7 @@ func (p *Pool) Close() error {
 	}
 	p.halt(errClosed)
 	p.stopParent()
+	_ = logs.Await(context.WithoutCancel(p.parent))                                  // its only error is the context's
 	if cause := context.Cause(p.ctx); cause != errClosed && cause != errTerminated { //nolint:errorlint // every cause wraps errClosed
 		errs = append(errs, cause)
 	}
@@ -220,7 +222,7 @@ func (p *Pool) Terminate() error {
 	for _, c := range p.allCrews() {
 		<-c.gone
 	}
-	return nil
+	return logs.Await(context.WithoutCancel(p.parent))
 }
 
 func (p *Pool) allCrews() []*crew {

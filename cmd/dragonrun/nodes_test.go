@@ -30,6 +30,10 @@ type site struct {
 
 func newSite(t *testing.T) *site {
 	t.Parallel()
+	return makeSite(t)
+}
+
+func makeSite(t *testing.T) *site {
 	bin, err := filepath.Abs("testdata/bin")
 	require.NoError(t, err)
 	s := &site{t: t, hosts: t.TempDir(), temp: t.TempDir()}

@@ -102,6 +102,9 @@ func InBackground(ctx context.Context) context.Context {
 	return context.WithValue(ctx, backgroundKey{}, true)
 }
 
+// IsBackground reports whether ctx comes from [InBackground].
+func IsBackground(ctx context.Context) bool { return ctx.Value(backgroundKey{}) != nil }
+
 // startedAt lets a notice have the time without a system call.
 var startedAt = Now() - int64(sinceStart())
 
@@ -115,7 +118,7 @@ func (n *Node) Waiting(ctx context.Context, node uint32, op Op, object ID) (done
 
 // post puts up the notices for a wait. The first call's poster must then be taken down.
 func (n *Node) post(ctx context.Context, calls []*Call) {
-	if calls[0].owner != n.self || ctx.Value(backgroundKey{}) != nil {
+	if calls[0].owner != n.self || IsBackground(ctx) {
 		return // a visitor has posted on its own node
 	}
 	p := &calls[0].waiter.poster

@@ -286,10 +286,12 @@ func (g *Group[R]) awaitEnd(ctx context.Context) error {
 func (g *Group[R]) Wait(ctx context.Context) (results []R, err error) {
 	if g.ended != nil && !g.freed.Load() {
 		defer session.Current().Node.Waiting(ctx, g.pulse.Node, shm.OpAwaitConclusion, shm.IDOf(session.Word(g.pulse)))()
+		wait := session.TraceWait(ctx, "Group.Wait", g.h)
 		select {
 		case <-g.ended:
 		case <-ctx.Done():
 		}
+		wait.End(ctx.Err())
 		select {
 		case <-g.ended:
 			return g.outcome.result, g.outcome.err

@@ -63,6 +63,33 @@ var tracedMap = testenv.NewProgram("traced map", func(ctx context.Context) error
 	return p.Close()
 })
 
+// tracedNap waits for a lease until the trace shows that, and its parent's wait.
+var tracedNap = worker.Register("trace: nap", func(ctx context.Context, folder string) (int, error) {
+	ctx, cancel := context.WithCancel(ctx)
+	go func() {
+		defer cancel()
+		own := fmt.Sprintf(`{"pid":%d,"tid":3,`, os.Getpid())
+		for data := []byte{}; !strings.Contains(string(data), own) || !strings.Contains(string(data), "Group.Wait"); time.Sleep(time.Millisecond) {
+			data, _ = os.ReadFile("trace.json")
+		}
+	}()
+	_, _ = mp.NewLease(ctx, 1, []string{"x"}, mp.WithLeaseBackend(mp.FileLocks(folder)))
+	return 0, nil
+})
+
+// tracedGroup holds a lease that its group waits for in vain.
+var tracedGroup = testenv.NewProgram("traced group", func(ctx context.Context) error {
+	lease, err := mp.NewLease(ctx, 1, []string{"x"}, mp.WithLeaseBackend(mp.FileLocks(".")))
+	if err != nil {
+		return err
+	}
+	g, err := mp.StartGroup(ctx, 1, tracedNap, ".")
+	if err == nil {
+		_, err = g.Wait(ctx)
+	}
+	return errors.Join(err, lease.Release())
+})
+
 // traced returns a command that writes "trace.json" in a new folder, and that file's path.
 // With no nodes it has no launcher.
 func traced(t *testing.T, p testenv.Program, nodes int, env ...string) (*exec.Cmd, string) {
@@ -116,6 +143,18 @@ func TestTraceHasEveryItem(t *testing.T) {
 			})
 		}
 	}
+}
+
+func TestTraceHasWaitsForLeasesAndGroups(t *testing.T) {
+	cmd, path := traced(t, tracedGroup, 0)
+	output, code := run(t, cmd)
+	require.Zero(t, code, output)
+	trace := finished(t, path)
+	leases := trace.Find("wait", "NewLease")
+	require.NotEmpty(t, leases)
+	assert.Equal(t, tracetest.Args{Outcome: "cancelled"}, leases[len(leases)-1].Args)
+	assert.Empty(t, trace.One(t, "wait", "Group.Wait").Args.Outcome)
+	assert.Empty(t, trace.Find("wait", "Process.Wait"), "only its supervisor did that")
 }
 
 var tracedWaiter = worker.Register("trace: waiter", func(ctx context.Context, q *mp.Queue[int]) (int, error) {

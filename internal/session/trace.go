@@ -23,7 +23,7 @@ func (o *Op) performTraced(ctx context.Context) error {
 // traceWait calls do, which performs one of ops, unless one can be performed at once.
 func (s *Session) traceWait(ctx context.Context, ops []*Op, do func() (int, error)) (int, error) {
 	name := waitName(ops)
-	if name == "" || ctx.Err() != nil || trace.IsUnseen(ctx) {
+	if name == "" || ctx.Err() != nil || shm.IsBackground(ctx) {
 		return do()
 	}
 	least := time.Duration(0)
@@ -66,7 +66,7 @@ type TracedWait struct{ span trace.Span }
 
 // TraceWait begins a wait for an object, or for none if the handle is zero.
 func TraceWait(ctx context.Context, name string, h Handle) TracedWait {
-	if s := Current(); s != nil && s.Trace != nil && !trace.IsUnseen(ctx) {
+	if s := Current(); s != nil && s.Trace != nil && !shm.IsBackground(ctx) {
 		return TracedWait{s.beginWait(name, h)}
 	}
 	return TracedWait{}

@@ -11,6 +11,8 @@ import (
 	"encoding/binary"
 	"strings"
 	"time"
+
+	"dragonmp.example/internal/shm"
 )
 
 // A span is a task or a wait. A process's spans lie in lanes, which are its tracks in
@@ -149,11 +151,5 @@ func shorten(text string) string {
 	return strings.ToValidUTF8(text[:maxTextBytes-len("...")], "") + "..."
 }
 
-type unseenKey struct{}
-
-// Unseen is [context.Background] for the runtime's own goroutines, whose waits are
-// left out of a trace.
-var Unseen = context.WithValue(context.Background(), unseenKey{}, true)
-
-// IsUnseen reports whether ctx comes from [Unseen].
-func IsUnseen(ctx context.Context) bool { return ctx.Value(unseenKey{}) != nil }
+// Unseen is for the runtime's own goroutines.
+var Unseen = shm.InBackground(context.Background())

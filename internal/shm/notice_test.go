@@ -155,3 +155,14 @@ func TestSightingsNeedNoLatch(t *testing.T) {
 	}}, seen)
 	assert.Equal(t, []Owner{p.self}, r.agent.Allocators())
 }
+
+// BenchmarkNotice is what a wait pays for being seen, once it has outlasted its spin.
+func BenchmarkNotice(b *testing.B) {
+	p := newRig(b, 1<<20).attach()
+	calls := []*Call{{Op: OpGet, Object: ID{1, 1}, owner: p.self}}
+	b.ReportAllocs()
+	for b.Loop() {
+		p.post(b.Context(), calls)
+		p.takeDown(&calls[0].waiter.poster)
+	}
+}

@@ -161,6 +161,16 @@ func TestHoldersThatCannotGoOn(t *testing.T) {
 	assert.Equal(t, []string{"Whatever needs shared memory on node 0 waits for p2 (pid 2, stopped), which is in the middle of an allocation."}, snapshot.Notes)
 }
 
+func TestAPoolsBatchesAreOneWait(t *testing.T) {
+	s := newScene(3)
+	s.wait(1, shm.OpCollect, s.add(shm.KindBatch, 0, 0, 4, tie(2, shm.TieClaimed, 0)))
+	s.wait(1, shm.OpCollect, s.add(shm.KindBatch, 0, 0, 5, tie(3, shm.TieClaimed, 0)))
+	snapshot := s.describe()
+	require.Len(t, snapshot.Processes[0].Waits, 1)
+	assert.Equal(t, "a pool's results from p2 (pid 2) and p3 (pid 3)", snapshot.Processes[0].Waits[0].Text)
+	assert.Equal(t, uint64(9), *snapshot.Objects[0].Depth)
+}
+
 func TestALargeBarrierIsAbridged(t *testing.T) {
 	const parties = 2000
 	s := newScene(parties)

@@ -3,6 +3,7 @@ package top
 import (
 	"cmp"
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 	"time"
@@ -33,7 +34,7 @@ func (j *job) waitsOf(m *member) (waits []*wait) {
 		}
 		waits = append(waits, w)
 	}
-	for _, notices := range byChoice(m.Notices) {
+	for _, notices := range j.byWait(m.Notices) {
 		if needs, first := j.needsOf(m, notices), notices[0]; len(needs) > 0 {
 			add(needs, len(needs)+first.Alternatives-len(notices), first.Goroutines, first.Since, first.Deadline)
 		}
@@ -47,10 +48,14 @@ func (j *job) waitsOf(m *member) (waits []*wait) {
 	return waits
 }
 
-// byChoice puts together the notices of each wait.
-func byChoice(notices []shm.Notice) (waits [][]shm.Notice) {
+// byWait puts together the notices of each wait, oldest first. Those for pools' results
+// count as one, since a call may have a goroutine for each of its batches.
+func (j *job) byWait(notices []shm.Notice) (waits [][]shm.Notice) {
 	at := map[uint64]int{}
-	for _, notice := range notices {
+	for _, notice := range slices.SortedStableFunc(slices.Values(notices), func(a, b shm.Notice) int { return cmp.Compare(a.Since, b.Since) }) {
+		if j.isForResults(notice) {
+			notice.Choice = math.MaxUint64
+		}
 		if i, found := at[notice.Choice]; found && notice.Choice != 0 {
 			waits[i] = append(waits[i], notice)
 		} else {
@@ -120,7 +125,7 @@ func (j *job) isForResults(notice shm.Notice) bool {
 	return notice.Op == shm.OpCollect || o != nil && o.Spec.Role == control.RolePoolResults && receives(notice.Op)
 }
 
-// needOfPool is that of a call, which wants all of its items, whichever comes first.
+// needOfPool is that of a process's calls, which want all of their items, whichever comes first.
 func (j *job) needOfPool(m *member, notices []shm.Notice) need {
 	var busy, possible []*member
 	var unseen []int

@@ -162,7 +162,7 @@ func BenchmarkNotice(b *testing.B) {
 	calls := []*Call{{Op: OpGet, Object: ID{1, 1}, owner: p.self}}
 	b.ReportAllocs()
 	for b.Loop() {
-		p.post(b.Context(), calls)
+		p.Node.post(b.Context(), calls)
 		p.takeDown(&calls[0].waiter.poster)
 	}
 }

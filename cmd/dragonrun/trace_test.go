@@ -25,11 +25,23 @@ import (
 
 const tracedItems, failingItem, fatalItem = 60, 17, 59
 
+const envTraceFile = "TRACE_FILE"
+
+// awaitInTrace is for a traced process, and returns once the file has each text.
+func awaitInTrace(texts ...string) {
+	for _, text := range texts {
+		for data := []byte{}; !strings.Contains(string(data), text); time.Sleep(time.Millisecond) {
+			data, _ = os.ReadFile(os.Getenv(envTraceFile))
+		}
+	}
+}
+
 var tracedItem = worker.Register("trace: item", func(_ context.Context, n int) (int, error) {
 	switch n {
 	case failingItem:
 		return 0, errors.New("no")
 	case fatalItem:
+		awaitInTrace("pool: results")
 		_ = syscall.Kill(os.Getpid(), syscall.SIGKILL)
 		select {}
 	}
@@ -68,10 +80,7 @@ var tracedNap = worker.Register("trace: nap", func(ctx context.Context, folder s
 	ctx, cancel := context.WithCancel(ctx)
 	go func() {
 		defer cancel()
-		own := fmt.Sprintf(`{"pid":%d,"tid":3,`, os.Getpid())
-		for data := []byte{}; !strings.Contains(string(data), own) || !strings.Contains(string(data), "Group.Wait"); time.Sleep(time.Millisecond) {
-			data, _ = os.ReadFile("trace.json")
-		}
+		awaitInTrace(fmt.Sprintf(`{"pid":%d,"tid":3,`, os.Getpid()), "Group.Wait")
 	}()
 	_, _ = mp.NewLease(ctx, 1, []string{"x"}, mp.WithLeaseBackend(mp.FileLocks(folder)))
 	return 0, nil
@@ -98,7 +107,9 @@ func traced(t *testing.T, p testenv.Program, nodes int, env ...string) (*exec.Cm
 		cmd = under(t, p, []string{"--local-nodes", fmt.Sprint(nodes), "--trace", "trace.json"}, env...)
 	}
 	cmd.Dir = t.TempDir()
-	return cmd, filepath.Join(cmd.Dir, "trace.json")
+	path := filepath.Join(cmd.Dir, "trace.json")
+	cmd.Env = append(cmd.Env, envTraceFile+"="+path)
+	return cmd, path
 }
 
 // finished reads a trace once its writer has let go, as flock(1) would.

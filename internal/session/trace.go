@@ -1,7 +1,6 @@
 package session
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -57,7 +56,7 @@ func (s *Session) traceWait(ctx context.Context, ops []*Op, do func() (int, erro
 }
 
 func (s *Session) beginWait(name string, h Handle) trace.Span {
-	return s.Trace.Wait(name, cmp.Or(KindName(h.Kind), "Object"), h.Node, idOf(h))
+	return s.Trace.Wait(name, KindName(h.Kind), h.Node, idOf(h))
 }
 
 // A TracedWait is one that is not an Op's. Nothing says whether such a call had to wait,

@@ -1,6 +1,7 @@
 package trace
 
 import (
+	"cmp"
 	"context"
 	"encoding/binary"
 	"errors"
@@ -51,11 +52,12 @@ func (r *Recorder) Task(function string, index int) Span {
 	return r.begin(span{subject: uint64(index)}, function, "")
 }
 
-// Wait begins a wait for an object, whose kind must have a name.
+// Wait begins a wait for an object, or for none if its ID is zero.
 func (r *Recorder) Wait(what, kind string, node uint32, object shm.ID) Span {
-	return r.begin(span{subject: object.Word(), node: node}, what, kind)
+	return r.begin(span{subject: object.Word(), node: node}, what, cmp.Or(kind, "Object"))
 }
 
+// begin takes a span with no kind for a task.
 func (r *Recorder) begin(s span, name, kind string) Span {
 	r.mu.Lock()
 	defer r.mu.Unlock()

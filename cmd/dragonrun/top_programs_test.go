@@ -97,10 +97,17 @@ var dieHolding = worker.Register("dieHolding", func(ctx context.Context, l *mp.L
 
 var awaitEvent = worker.Register("awaitEvent", func(ctx context.Context, e *mp.Event) (int, error) { return 0, e.Wait(ctx) })
 
+const manyQueues = 2010
+
 var waitsForEverything = testenv.NewProgram("waitsForEverything", func(context.Context) error {
 	ctx := context.Background()
 	far := on(ctx, 1)
-	mine, theirs, err := mp.Pipe[int](ctx, far)
+	orphan := must(mp.NewLock(ctx))
+	must(must(mp.Start(ctx, dieHolding, orphan)).Wait(ctx))
+	for range manyQueues { // which must not crowd out what is waited for
+		must(mp.NewQueue[int](ctx, far))
+	}
+	theirs, mine, err := mp.Pipe[int](ctx, far)
 	check(err)
 	b := belongings{
 		must(mp.NewLock(ctx, far)), must(mp.NewRLock(ctx)), must(mp.NewValue(ctx, 0, far)), must(mp.NewArray[int64](ctx, 1)),
@@ -110,8 +117,6 @@ var waitsForEverything = testenv.NewProgram("waitsForEverything", func(context.C
 	holder := must(mp.Start(ctx, hoard, b, mp.Name("holder"), on(ctx, 2), mp.GPUs(1)))
 	must(b.Taken.Get(ctx))
 	check(theirs.Close())
-	orphan := must(mp.NewLock(ctx))
-	must(must(mp.Start(ctx, dieHolding, orphan)).Wait(ctx))
 
 	empty, full := must(mp.NewQueue[int](ctx)), must(mp.NewQueue[int](ctx, far, mp.Capacity(2), mp.WithReturnMode(mp.WhenBuffered)))
 	direct := must(mp.NewQueue[int](ctx, far, mp.WithReturnMode(mp.WhenReceived)))

@@ -212,6 +212,7 @@ waiting tasks x1: the tasks of TASKS, 2 not yet taken, with TaskDone owed by HOL
 		return strings.Replace(got, "started on node 2", "started", 1) == strings.Join(want, "\n")
 	})
 	assert.Empty(t, s.Cycles)
+	assert.Positive(t, s.Nodes[1%len(s.Nodes)].ObjectsOmitted)
 	holder := processIn(t, s, withPID(w.pid(1)))
 	assert.Equal(t, "stopped", holder.State)
 	assert.ElementsMatch(t, []string{"board", "nvidia0"}, holder.Leases)

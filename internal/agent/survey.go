@@ -55,7 +55,9 @@ func (a *Agent) Survey() control.NodeSurvey {
 		if p := &s.Processes[i]; p.Owner != 0 && !p.Ended && p.Part != control.PartAgent {
 			p.Notices = a.node.Notices(p.Owner)
 			for _, notice := range p.Notices {
-				awaited[notice.Object] = awaited[notice.Object] || int(notice.Node) == a.index
+				if int(notice.Node) == a.index && notice.Object != (shm.ID{}) {
+					awaited[notice.Object] = true
+				}
 			}
 		}
 	}
@@ -166,16 +168,24 @@ func (a *Agent) noteGPUWait(c *child, names []string) (done func()) {
 	}
 }
 
-// surveyObjects lists all that anyone waits for, and then as many as there is room for of
-// those that have a depth or a holder, or that others are parts of.
+// surveyObjects lists all that anyone holds or waits for, with those that they may be parts
+// of, and then as many as there is room for of the others that have a depth or are broken.
 func (a *Agent) surveyObjects(awaited map[shm.ID]bool) (objects []shm.Sighting, omitted int) {
+	for s := range a.node.Sightings() {
+		if s.Awaited {
+			awaited[s.ID] = true
+		}
+	}
 	idle := 0
 	for s := range a.node.Sightings() {
-		switch kind := s.Spec.Kind; {
+		kind := s.Spec.Kind
+		hasDepth := kind == shm.KindChannel || kind == shm.KindPipe || kind == shm.KindBatch
+		switch {
 		case s.Awaited || awaited[s.ID] || len(s.Ties) > 0 && kind != shm.KindPipe:
-		case s.Spec.Role == 0 && kind != shm.KindBatch, kind == shm.KindShard:
+		case s.Spec.Role == 0 && kind != shm.KindBatch:
 			continue
-		case kind != shm.KindChannel && kind != shm.KindPipe && kind != shm.KindBatch && s.Link == 0 && !s.Closed:
+		case awaited[shm.IDOf(s.Link)] || kind == shm.KindCell && s.Link != 0: // a dictionary's shards can be on any node
+		case !hasDepth && !s.Closed:
 			continue
 		case idle == idleObjectsListed:
 			omitted++

@@ -17,6 +17,20 @@ type balance struct {
 	nextLook  time.Duration
 	sawIdle   bool // every look since idleSince has found an idle worker
 	idleSince time.Duration
+	each      map[*site]time.Duration // an item's time in the last shipment there
+}
+
+// learn takes note of a finished shipment.
+func (b *balance) learn(s *shipment) {
+	if b.each == nil {
+		b.each = map[*site]time.Duration{}
+	}
+	b.each[s.site] = s.computed / time.Duration(s.ran())
+}
+
+// isSlower is false if either is unknown.
+func (b *balance) isSlower(s, than *site) bool {
+	return b.each[than] > 0 && b.each[s] > b.each[than]*3/2
 }
 
 func (s *shipment) mayBeWaiting() bool { return !s.allClaimed && s.seat == nil && s.site.spare() < 0 }
@@ -26,8 +40,8 @@ func (n *native) watch(s *shipment) { n.watching = n.watching || n.spread && s.m
 // rebalance asks for unclaimed items back from nodes where they wait while workers on
 // others are idle. It returns when it should be called again.
 //
-// Nodes of equal speed can end one shipment's work apart, and jitter in waits decides
-// which is last. So only idleness that outlasts that is taken for a difference in load.
+// Jitter in waits leaves some workers idle a little before others. So a node must have
+// computed more slowly, or the idleness must outlast the pace's skew.
 func (n *native) rebalance(ctx context.Context) time.Duration {
 	if !n.watching {
 		return never
@@ -36,22 +50,23 @@ func (n *native) rebalance(ctx context.Context) time.Duration {
 	if now < n.nextLook {
 		return n.nextLook
 	}
-	idle, margin := n.crew.idle(), rebalanceInterval+n.pace.work
+	idle, best, margin := n.crew.idle(), n.crew.leastLoaded(), rebalanceInterval+n.pace.skew()
 	if !n.sawIdle {
 		n.idleSince = now
 	}
-	if n.sawIdle = idle > 0; now-n.idleSince < margin {
-		idle = 0
-	}
-	best := n.crew.leastLoaded()
+	n.sawIdle = idle > 0
 	n.watching = false
 	for _, s := range n.open {
 		if !s.mayBeWaiting() {
 			continue
 		}
 		n.watching = true
-		stranded := s.site.workers.Load() == 0 && best != nil && best.workers.Load() > 0
-		if !s.placed || s.reclaiming || now-s.sentAt < margin || idle <= 0 && !stranded {
+		if !s.placed || s.reclaiming || best == nil || now-s.sentAt < rebalanceInterval {
+			continue
+		}
+		stranded := s.site.workers.Load() == 0 && best.workers.Load() > 0
+		heldUp := now-max(s.sentAt, n.idleSince) >= margin
+		if !stranded && (idle <= 0 || !heldUp && !n.isSlower(s.site, best)) {
 			continue
 		}
 		// Half of the items, as no one knows which are the slow ones.

@@ -42,7 +42,7 @@ func (c *call) placeBatch(ctx context.Context, s *shipment, do performer) error 
 	case s.site.lost(): // as collecting will find
 	case errors.Is(err, shm.ErrOutOfMemory) && !home.IsLocal(s.batch): // see confirmTickets
 	default:
-		c.abort(err)
+		s.abort(err)
 		return ctx.Err()
 	}
 	return nil

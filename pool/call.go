@@ -28,7 +28,7 @@ type call struct {
 	afterSend     func() // if set, runs after the first send
 
 	crew              *crew
-	abort             context.CancelCauseFunc
+	running           abortable
 	strategy          strategy
 	patience          poolworker.Patience
 	heading           []byte
@@ -40,6 +40,13 @@ type call struct {
 	taken, unsent     int         // items that the source has given, and that Stats counts as waiting here
 	settled, reported int         // items, and how many of them Progress has heard of
 	failure           *TaskError  // the first
+
+	// A call of one item need not allocate these.
+	spare struct {
+		heading [48]byte
+		open    [1]*shipment
+		native  native
+	}
 }
 
 // A source supplies a call's items.
@@ -83,27 +90,37 @@ type strategy interface {
 	close()
 }
 
-func newCall[A, R any](p *Pool, f *task.Func[A, R], opts []CallOption) (*call, error) {
+// A function is a task.Func of any types.
+type function interface {
+	Check() error
+	Def() task.Def
+}
+
+// prepare fills in a zero call, but for its source and its sink.
+func (c *call) prepare(p *Pool, f function, opts []CallOption) error {
 	if p == nil || p.session == nil {
-		return nil, errors.New("the pool is nil or zero; make it with pool.New")
+		return errors.New("the pool is nil or zero; make it with pool.New")
 	}
 	if err := f.Check(); err != nil {
-		return nil, err
+		return err
 	}
-	c := &call{pool: p, def: f.Def(), total: -1}
+	c.pool, c.def, c.total = p, f.Def(), -1
 	for _, opt := range opts {
 		if opt.apply == nil {
 			continue
 		}
 		if err := opt.apply(&c.callOptions); err != nil {
-			return nil, err
+			return err
 		}
 	}
-	return c, nil
+	return nil
 }
 
 func (c *call) newPace() pace {
 	p := newPace(c.pool.workers, max(c.chunk, 1), c.pool.session.Settings.UserPool.Bytes)
+	if !c.prompt {
+		p.work = unhurriedWork
+	}
 	p.allowFor(c.pool.remoteNodes)
 	return p
 }
@@ -120,27 +137,27 @@ func (c *call) run(ctx context.Context) (err error) {
 	}
 	logs.Announce(ctx)
 	defer func() { _ = logs.Await(ctx) }() // the outcome stands even if ctx ends
-	c.heading = poolworker.Heading{Signature: c.def.Signature, Timeout: c.timeout, Name: c.def.Name}.Append(make([]byte, 0, 64))
+	c.heading = poolworker.Heading{Signature: c.def.Signature, Timeout: c.timeout, Name: c.def.Name}.Append(c.spare.heading[:0])
+	c.open = c.spare.open[:0]
 	c.pace = c.newPace()
 	switch {
 	case c.crew.results != nil && c.ranks == nil:
 		c.strategy = &patched{call: c}
 	case c.overlaps():
-		c.strategy = newNative(c, newFleet(c))
+		c.strategy = c.native(newFleet(c))
 	default:
-		c.strategy = newNative(c, &runner{call: c})
+		c.strategy = c.native(newRunner(c))
 	}
 	defer c.stop()
-	var running context.Context
-	running, c.abort = context.WithCancelCause(ctx)
-	defer c.abort(nil)
-	switch err = c.drive(running); {
+	c.running.parent = ctx
+	defer c.running.release()
+	switch err = c.drive(&c.running); {
 	case err == nil || ctx.Err() != nil:
 		return err
 	case c.crew.ctx.Err() != nil:
 		return context.Cause(c.crew.ctx)
 	}
-	return cmp.Or(context.Cause(running), err)
+	return cmp.Or(context.Cause(&c.running), err)
 }
 
 func (c *call) drive(ctx context.Context) error {
@@ -205,7 +222,7 @@ func (c *call) supply(ctx context.Context) (starved, done bool, err error) {
 // send sends a shipment. If the memory pool is full it splits the shipment, or
 // has it wait for earlier ones; only an item that does not fit by itself fails.
 func (c *call) send(ctx context.Context, s *shipment) (roomLeft bool, err error) {
-	s.abort = c.abort
+	s.abortable = &c.running
 	sent, err := 0, s.err
 	if err == nil {
 		sent, err = c.sendPatiently(ctx, s)
@@ -267,7 +284,7 @@ func (c *call) hear(s *shipment, place int, status poolworker.Status, payload []
 		if d == nil {
 			return fmt.Errorf("a worker's report has no status: %w", shm.ErrDamaged)
 		}
-		s.computed += shipmentWork // so that dying items never look quick
+		s.computed += max(c.pace.work, shipmentWork) // so that dying items never look quick
 		c.mourn(s, place, d)
 	}
 	return nil
@@ -302,7 +319,7 @@ func (c *call) retire(s *shipment) {
 		return
 	}
 	if s.computed > 0 {
-		c.pace.observe(max(s.len()-s.moved, 1), s.computed)
+		c.pace.observe(s.ran(), s.computed)
 	}
 	last := len(c.open) - 1
 	c.open[s.slot], c.open[last].slot = c.open[last], s.slot

@@ -8,7 +8,6 @@ import (
 
 	"dragonmp.example/internal/session"
 	"dragonmp.example/internal/shm"
-	"dragonmp.example/internal/trace"
 )
 
 // A fleet is the courier that gives each errand a goroutine. So round trips overlap, a
@@ -38,12 +37,13 @@ func (d *delivery) discard() {
 	for _, o := range d.ops {
 		o.End()
 	}
-	d.errands, d.ops = dropFront(d.errands, len(d.errands)), dropFront(d.ops, len(d.ops))
+	clear(d.errands)
+	d.errands, d.ops = d.errands[:0], d.ops[:0]
 }
 
 func newFleet(c *call) *fleet {
 	f := &fleet{call: c, arrived: make(chan struct{}, 1)}
-	f.ctx, f.cancel = context.WithCancel(trace.Unseen)
+	f.ctx, f.cancel = context.WithCancel(background)
 	return f
 }
 
@@ -106,9 +106,8 @@ func (f *fleet) deliver(e errand, holder *session.Op) {
 
 func (f *fleet) await(ctx context.Context, until time.Duration) ([]errand, error) {
 	f.lent.discard()
-	if home := f.call.pool.session; home.Trace != nil && len(f.arrived) == 0 {
-		defer home.Trace.Wait(session.PoolResults, "", home.Self.Node(), shm.ID{}).End(nil)
-	}
+	defer session.TraceWait(ctx, session.PoolResults, f.call.crew.sites[0].tasks).End(nil)
+	defer f.postNotice(ctx)()
 	var timeUp <-chan time.Time
 	if until != never {
 		timeUp = time.After(until - f.now())
@@ -123,6 +122,16 @@ func (f *fleet) await(ctx context.Context, until time.Duration) ([]errand, error
 	defer f.mu.Unlock()
 	f.lent, f.answered = f.answered, f.lent
 	return f.lent.errands, nil
+}
+
+// postNotice lets dragonrun top show that the call waits for one of its batches.
+func (f *fleet) postNotice(ctx context.Context) (takeDown func()) {
+	for _, s := range f.call.open {
+		if s.placed {
+			return f.call.pool.session.Node.Waiting(ctx, s.batch.Node, shm.OpCollect, shm.IDOf(session.Word(s.batch)))
+		}
+	}
+	return func() {}
 }
 
 func (f *fleet) free(s *shipment) {

@@ -23,7 +23,8 @@ func IMap[A, R any](ctx context.Context, p *Pool, fn *worker.Func[A, R], items i
 	return imap(ctx, "IMap", p, fn, infallible(items), true, opts)
 }
 
-// IMapUnordered is [IMap], but yields each outcome as soon as it is known.
+// IMapUnordered is [IMap], but yields each outcome as soon as it is known. Under NATIVE a
+// result may wait for others for 5 ms, or for a millisecond for each node of a larger pool.
 func IMapUnordered[A, R any](ctx context.Context, p *Pool, fn *worker.Func[A, R], items iter.Seq[A], opts ...CallOption) iter.Seq2[R, error] {
 	return imap(ctx, "IMapUnordered", p, fn, infallible(items), false, opts)
 }
@@ -54,7 +55,8 @@ func imap[A, R any](ctx context.Context, name string, p *Pool, fn *worker.Func[A
 	return func(yield func(R, error) bool) {
 		var zero R
 		f := (*task.Func[A, R])(fn)
-		c, err := newCall(p, f, opts)
+		c := new(call)
+		err := c.prepare(p, f, opts)
 		if err == nil && c.onDone != nil {
 			err = errors.New("OnDone does not apply to an IMap")
 		}

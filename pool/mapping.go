@@ -11,7 +11,7 @@ import (
 
 // A mapping is the source and the sink of a call over a slice.
 type mapping[A, R any] struct {
-	call    *call
+	call    call
 	fn      *task.Func[A, R]
 	items   []A
 	sent    int
@@ -20,11 +20,12 @@ type mapping[A, R any] struct {
 
 func newMapping[A, R any](p *Pool, fn *worker.Func[A, R], items []A, opts []CallOption) (*mapping[A, R], error) {
 	f := (*task.Func[A, R])(fn)
-	c, err := newCall(p, f, opts)
-	if err != nil {
+	m := &mapping[A, R]{fn: f, items: items}
+	c := &m.call
+	if err := c.prepare(p, f, opts); err != nil {
 		return nil, err
 	}
-	m := &mapping[A, R]{call: c, fn: f, items: items, results: make([]R, len(items))}
+	m.results = make([]R, len(items))
 	c.source, c.sink, c.stopOnFailure = m, m, p.Strategy() == Native
 	if c.chunk == 0 && p.Strategy() == Patched {
 		c.chunk = min(pythonChunk(len(items), p.workers), poolworker.MaxShipment)
@@ -47,7 +48,7 @@ func (m *mapping[A, R]) next(p *pace) (*shipment, bool) {
 			break // it will fail again, alone
 		} else if err != nil {
 			m.sent++
-			return failedShipment(s.first, argumentError(m.call, err)), false
+			return failedShipment(s.first, argumentError(&m.call, err)), false
 		}
 		if s.endItem(); s.items.Len() >= few && p.isFull(i+1, s.items.Len()) {
 			break
@@ -108,7 +109,7 @@ func (a admission[A, R, T]) run(ctx context.Context, announce func(T, error)) {
 	var result T
 	err := a.refusal
 	if err == nil {
-		c := a.mapping.call
+		c := &a.mapping.call
 		defer c.pool.calls.Done()
 		if err = c.run(ctx); err == nil && c.failure != nil {
 			err = c.failure

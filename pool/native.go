@@ -71,8 +71,10 @@ type errand struct {
 	first, end int  // the items reclaimed
 }
 
-func newNative(c *call, courier courier) *native {
-	return &native{call: c, courier: courier, spread: len(c.crew.sites) > 1}
+func (c *call) native(courier courier) *native {
+	n := &c.spare.native
+	n.call, n.courier, n.spread = c, courier, len(c.crew.sites) > 1
+	return n
 }
 
 func (n *native) wantsMore() bool {
@@ -86,6 +88,9 @@ func (n *native) wantsMore() bool {
 	width := int(next.workers.Load())
 	if 0 <= n.total && n.total < n.pace.workers { // a small call is still spread over the nodes
 		width = (width*n.total + n.pace.workers - 1) / n.pace.workers
+	}
+	if n.total >= 0 && n.pace.lag >= manyNodesLag {
+		n.pace.taper(n.total - n.taken)
 	}
 	n.pace.sizeFor(width)
 	return n.pace.wantsMoreAt(int(next.items.Load()), n.afield)
@@ -140,8 +145,8 @@ func (n *native) follow(ctx context.Context, s *shipment) {
 	}
 	switch {
 	case s.len() == 1:
-	case n.prompt:
-		s.eagerAt = s.sentAt + max(promptness, n.pace.lag)
+	case n.prompt: // with many nodes, a batch that is on time should need only one exchange
+		s.eagerAt = s.sentAt + max(promptness, 5*n.pace.lag)
 	case n.spread: // or one slow item would make all the rest look like load
 		s.eagerAt = s.sentAt + n.pace.overdue()
 	}
@@ -209,11 +214,14 @@ func (n *native) collected(ctx context.Context, e *errand) error {
 		}
 	}
 	if s.left == 0 {
+		if n.spread && n.total != 1 {
+			n.learn(s)
+		}
 		return nil
 	}
 	again := errand{purpose: toCollect, shipment: s}
 	// With many nodes, an exchange for each result would be more than one caller can do.
-	if !e.more && n.pace.lag >= time.Millisecond {
+	if !e.more && n.pace.lag >= manyNodesLag {
 		if now := n.courier.now(); now >= s.eagerAt {
 			again.notBefore = now + n.pace.lag
 		}

@@ -1,6 +1,7 @@
 package pool
 
 import (
+	"math/bits"
 	"sync"
 
 	"dragonmp.example/internal/codec"
@@ -25,11 +26,13 @@ type outlet[R any] struct {
 	ordered bool
 
 	// These belong to the call's goroutine.
-	early []outcome[R] // if ordered, by index from next on
-	next  int
-	added int // bytes since the last flush
+	early []outcome[R] // a ring, whose length is a power of two
+	next  int          // the first position that has not been passed on
+	count int          // if not ordered, outcomes so far
+	added int          // bytes since the last flush
 
-	taken []outcome[R] // belongs to the consumer
+	// These belong to the consumer, which exchanges stock for ready.
+	stock, taken, untaken []outcome[R]
 
 	mu      sync.Mutex
 	ready   []outcome[R]
@@ -55,13 +58,23 @@ func (o *outlet[R]) fail(err *TaskError) { o.add(err.Index, outcome[R]{err: err,
 func (o *outlet[R]) add(index int, result outcome[R]) {
 	o.added += result.bytes
 	if !o.ordered {
-		o.early = append(o.early, result)
-		return
+		index = o.count
+		o.count++
 	}
-	for len(o.early) <= index-o.next {
-		o.early = append(o.early, outcome[R]{})
+	if index-o.next >= len(o.early) {
+		o.grow(index - o.next + 1)
 	}
-	o.early[index-o.next] = result
+	*o.at(index) = result
+}
+
+func (o *outlet[R]) at(position int) *outcome[R] { return &o.early[position&(len(o.early)-1)] }
+
+func (o *outlet[R]) grow(least int) {
+	ring := make([]outcome[R], 1<<bits.Len(uint(least)))
+	for position := o.next; position < o.next+len(o.early); position++ {
+		ring[position&(len(ring)-1)] = *o.at(position)
+	}
+	o.early = ring
 }
 
 func (o *outlet[R]) flush() {
@@ -69,30 +82,19 @@ func (o *outlet[R]) flush() {
 		o.intake.update(func() { o.intake.held += o.added })
 		o.added = 0
 	}
-	n := 0
-	for n < len(o.early) && o.early[n].known {
-		n++
-	}
-	if n == 0 {
+	if len(o.early) == 0 || !o.at(o.next).known {
 		return
 	}
 	o.mu.Lock()
-	o.ready = append(o.ready, o.early[:n]...)
+	for ; o.at(o.next).known; o.next++ {
+		o.ready = append(o.ready, *o.at(o.next))
+		*o.at(o.next) = outcome[R]{}
+	}
 	o.mu.Unlock()
-	o.early, o.next = dropFront(o.early, n), o.next+n
 	select {
 	case o.arrived <- struct{}{}:
 	default:
 	}
-}
-
-// dropFront removes n elements, and keeps no reference to them.
-func dropFront[T any](s []T, n int) []T {
-	clear(s[:n])
-	if n == len(s) {
-		return s[:0]
-	}
-	return s[n:]
 }
 
 // end follows the last flush.
@@ -110,13 +112,16 @@ func (o *outlet[R]) take() []outcome[R] {
 			o.intake.held -= done.bytes
 		}
 	})
+	clear(o.taken)
 	for ended := false; ; {
-		o.mu.Lock()
-		n := min(len(o.ready), takeLimit)
-		o.taken = append(dropFront(o.taken, len(o.taken)), o.ready[:n]...)
-		o.ready = dropFront(o.ready, n)
-		o.mu.Unlock()
-		if n > 0 {
+		if len(o.untaken) == 0 {
+			o.mu.Lock()
+			o.stock, o.ready = o.ready, o.stock[:0]
+			o.mu.Unlock()
+			o.untaken = o.stock
+		}
+		n := min(len(o.untaken), takeLimit)
+		if o.taken, o.untaken = o.untaken[:n], o.untaken[n:]; n > 0 {
 			return o.taken
 		}
 		if ended {

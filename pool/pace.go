@@ -6,6 +6,9 @@ const (
 	// A shipment should hold about this much work: enough that sending it costs
 	// little, and little enough that another call soon gets its turn.
 	shipmentWork = time.Millisecond
+	// If no one looks at a call's results before its end, its shipments are longer. Each
+	// time that the caller wakes, it takes a CPU from a worker for tens of microseconds.
+	unhurriedWork = 4 * time.Millisecond
 
 	// The most that is sent together unless ChunkSize asks for more.
 	batchItems = 4096
@@ -17,8 +20,10 @@ const (
 
 const (
 	// lagPerNode is the caller's time that each other node is allowed for one exchange.
-	// It is generous, so that a caller with many nodes is idle most of the time.
-	lagPerNode = 100 * time.Microsecond
+	// It is several times what that takes, which leaves time for the items.
+	lagPerNode = 200 * time.Microsecond
+	// manyNodesLag is the least that is worth allowing for.
+	manyNodesLag = 2 * time.Millisecond
 	// remoteWork is the least that covers the round trips of the next shipment.
 	remoteWork = 5 * time.Millisecond
 )
@@ -72,6 +77,13 @@ func (p *pace) wantsMoreAt(load, inFlight int) bool {
 
 // overdue is how long a shipment may take, behind another, before it counts as held up.
 func (p *pace) overdue() time.Duration { return 3 * max(p.work, p.each) }
+
+// skew is how far apart nodes of equal speed can run out of work, where jitter in waits
+// decides which is last. Long items are worth moving even so.
+func (p *pace) skew() time.Duration { return p.work + min(p.each, time.Second) }
+
+// taper shrinks the last shipments, so that the nodes end together.
+func (p *pace) taper(unsent int) { p.portion = min(p.portion, max(unsent/p.workers, 1)) }
 
 // isFull reports whether a shipment being filled should go as it is.
 func (p *pace) isFull(items, bytes int) bool {

@@ -16,7 +16,6 @@ import (
 	"dragonmp.example/internal/logs"
 	"dragonmp.example/internal/session"
 	"dragonmp.example/internal/shm"
-	"dragonmp.example/internal/trace"
 	"dragonmp.example/mp"
 )
 
@@ -92,7 +91,7 @@ func newPool(ctx context.Context, opts []Option) (p *Pool, err error) {
 	if err := p.place(ctx); err != nil {
 		return nil, err
 	}
-	p.ctx, p.halt = context.WithCancelCause(trace.Unseen)
+	p.ctx, p.halt = context.WithCancelCause(background)
 	p.stopParent = context.AfterFunc(ctx, p.followParent)
 	return p, nil
 }

@@ -3,6 +3,7 @@ package pool
 import (
 	"context"
 	"slices"
+	"sync"
 	"time"
 
 	"dragonmp.example/internal/session"
@@ -23,6 +24,14 @@ type runner struct {
 type collection struct {
 	shipment *shipment
 	op       *session.Op
+}
+
+var idleRunners = sync.Pool{New: func() any { return new(runner) }}
+
+func newRunner(c *call) *runner {
+	r := idleRunners.Get().(*runner)
+	r.call = c
+	return r
 }
 
 func (r *runner) place(ctx context.Context, s *shipment) error {
@@ -99,4 +108,10 @@ func (r *runner) free(s *shipment) {
 }
 
 func (r *runner) recall() {}
-func (r *runner) close()  { r.takeBack() }
+
+func (r *runner) close() {
+	r.takeBack()
+	clear(r.answered[:cap(r.answered)])
+	r.call, r.answered = nil, r.answered[:0]
+	idleRunners.Put(r)
+}

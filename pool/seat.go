@@ -12,7 +12,6 @@ import (
 	"dragonmp.example/internal/session"
 	"dragonmp.example/internal/shm"
 	"dragonmp.example/internal/task"
-	"dragonmp.example/internal/trace"
 	"dragonmp.example/mp"
 )
 
@@ -118,9 +117,12 @@ func (s *seat) employ(onReady func()) (life, error) {
 	if wasReady {
 		onReady()
 	}
+	if len(s.site.seats) > 1 && !c.pool.session.IsLocal(p.Record()) {
+		s.site.lookout.await(p.Record())
+	}
 	var exit control.Exit
 	err = c.outlast(func() (err error) {
-		exit, err = session.AwaitExit(shm.InBackground(trace.Unseen), p.Record()) // the kill above ends this wait
+		exit, err = session.AwaitExit(background, p.Record()) // the kill above ends this wait
 		return err
 	})
 	if err != nil {

@@ -1,7 +1,6 @@
 package pool
 
 import (
-	"context"
 	"slices"
 	"sync"
 	"time"
@@ -42,16 +41,16 @@ type shipment struct {
 
 // A label is what supervisors need to know of a shipment.
 type label struct {
-	id      uint64
-	batch   session.Handle          // under NATIVE
-	site    *site                   // under NATIVE
-	tickets session.Handle          // the channel that gets the batch's ticket
-	chunk   int                     // how many items a worker takes at once
-	length  int                     // its number of items
-	bytes   int                     // of its items
-	inbox   *mailbox                // under PATCHED
-	seat    *seat                   // the only one that may run it, if that matters
-	abort   context.CancelCauseFunc // ends its call with an error
+	id         uint64
+	batch      session.Handle // under NATIVE
+	site       *site          // under NATIVE
+	tickets    session.Handle // the channel that gets the batch's ticket
+	chunk      int            // how many items a worker takes at once
+	length     int            // its number of items
+	bytes      int            // of its items
+	inbox      *mailbox       // under PATCHED
+	seat       *seat          // the only one that may run it, if that matters
+	*abortable                // its call's context
 }
 
 var idleShipments = sync.Pool{New: func() any { return new(shipment) }}
@@ -80,6 +79,9 @@ func (s *shipment) recycle() {
 }
 
 func (s *shipment) len() int { return len(s.ends) }
+
+// ran is how many items of a finished shipment its computed time is for.
+func (s *shipment) ran() int { return max(s.len()-s.moved, 1) }
 
 func (s *shipment) endItem() {
 	s.ends, s.finished = append(s.ends, s.items.Len()), append(s.finished, false)

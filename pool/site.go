@@ -15,6 +15,7 @@ type site struct {
 	node    int
 	seats   []*seat
 	tasks   session.Handle
+	lookout lookout
 
 	// These change through roster.adjust.
 	workers atomic.Int64 // its seats, less those that are vacant

@@ -6,17 +6,26 @@ import (
 	"math"
 	"time"
 
+	"dragonmp.example/internal/config"
 	"dragonmp.example/internal/poolworker"
 	"dragonmp.example/internal/session"
 	"dragonmp.example/internal/shm"
 )
 
 // confirmInterval is how long a batch on another node may be outstanding before
-// its ticket is doubted.
-const confirmInterval = 500 * time.Millisecond
+// its ticket is doubted. Most are finished by then.
+func (p *Pool) confirmInterval() time.Duration {
+	var usual pace
+	usual.allowFor(p.remoteNodes)
+	return max(500*time.Millisecond, usual.overdue())
+}
 
 // postTicket may return before the ticket has reached another node.
 func (l *label) postTicket(ctx context.Context, do performer) error {
+	home := l.site.session
+	if mode := home.Settings.InfraReturn; !home.IsLocal(l.tickets) && (mode == config.WhenBuffered || mode == config.WhenImmediate) {
+		return home.PutSoon(ctx, l.tickets, poolworker.AppendTicket(nil, l.batch))
+	}
 	o := session.Begin(l.tickets, shm.OpPut)
 	defer o.End()
 	var ticket [16]byte
@@ -35,10 +44,10 @@ func (l *label) postTicketSurely(ctx context.Context) error {
 }
 
 // confirmTickets runs until the crew ends. A ticket that was sent without waiting is
-// dropped if its node's memory is full, and the news goes to whoever sends next, if
-// anyone does. So each batch on another node that is slow to finish gets one more.
+// dropped if its node's memory is full, and no one is told. So each batch on another node
+// that is slow to finish gets one more.
 func (c *crew) confirmTickets() {
-	ticker := time.NewTicker(confirmInterval)
+	ticker := time.NewTicker(c.pool.confirmInterval())
 	defer ticker.Stop()
 	var confirmed, old uint64 // the last shipments that are so
 	for {

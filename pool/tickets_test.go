@@ -33,7 +33,8 @@ func ticketToAPausedNode(patience time.Duration) func(context.Context) error {
 		if err != nil {
 			return err
 		}
-		stale := &label{tickets: p.crews[""].sites[1].tasks}
+		site := p.crews[""].sites[1]
+		stale := &label{site: site, tickets: site.tasks}
 		if err := errors.Join(stale.postTicket(ctx, (*session.Op).Do), syscall.Kill(agents[1], syscall.SIGSTOP)); err != nil {
 			return err
 		}

@@ -72,6 +72,7 @@ func (w *worker) staysOn() bool { return w.cursor.Left > 0 && w.spent < turn && 
 // the quick way. The last result is left in w.result, and its head is returned.
 func (w *worker) runClaims() Head {
 	cu, node := &w.cursor, w.session.Node
+	w.result.Reset()
 	w.meter.Start()
 	defer w.meter.Stop()
 	for stride, untimed := 1, 0; ; {
@@ -85,8 +86,9 @@ func (w *worker) runClaims() Head {
 				stride = 1
 			}
 		}
-		if status == Returned && w.staysOn() && len(w.result.Handles()) == 0 &&
-			node.NextQuickly(cu, uint64(NewHead(place, Returned, lap)), w.result.Parts()) {
+		if result, whole := w.result.Whole(); whole && status == Returned && w.staysOn() &&
+			node.NextQuickly(cu, uint64(NewHead(place, Returned, lap)), result) {
+			w.result.ResetWhole()
 			continue
 		}
 		if untimed > 0 {

@@ -49,6 +49,8 @@ func (w *worker) runItems(first Tag, r reader) (handles []session.Handle, _ erro
 	w.meter.Start()
 	defer w.meter.Stop()
 	for i := 0; ; i++ {
+		w.result.Reset()
+		w.session.Node.Announce(shm.Activity{Task: uint64(first) + uint64(i)}) // which item a death is blamed on
 		status := w.runItem(first+Tag(i), r.bytes(w.lengths[i]))
 		if i == len(w.lengths)-1 {
 			w.report = AppendItem(w.report, status, w.meter.Lap(), w.result.Len())

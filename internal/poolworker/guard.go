@@ -94,13 +94,9 @@ func (g *guard) check() {
 	g.doom = doom
 }
 
-// begin returns the context for an item.
+// begin returns the context for an item that has a timeout.
 func (g *guard) begin(tag Tag, timeout time.Duration) context.Context {
 	activity := shm.Activity{Task: uint64(tag)}
-	if timeout == 0 {
-		g.session.Node.Announce(activity)
-		return g.ctx
-	}
 	limit := min(timeout, 100*365*24*time.Hour) + session.DefaultGrace
 	activity.Deadline = shm.Now() + int64(limit)
 	g.session.Node.Announce(activity)

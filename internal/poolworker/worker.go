@@ -42,6 +42,7 @@ type worker struct {
 	lookupErr  error
 
 	call      session.Handle // the work is wanted while this exists
+	callHere  shm.ID         // call, if it is on this node
 	stillWant func() error
 	patience  Patience
 	result    codec.Buffer
@@ -53,12 +54,7 @@ type worker struct {
 func serve(ctx context.Context, seat Seat) (Farewell, error) {
 	w := &worker{Seat: seat, session: session.Current()}
 	w.guard, w.meter = newGuard(ctx, w.session), w.session.Node.NewMeter()
-	w.stillWant = func() error {
-		if !w.guard.wanted(w.call) {
-			return errUnwanted
-		}
-		return nil
-	}
+	w.stillWant = w.askIfWanted
 	w.session.Node.Announce(shm.Activity{Task: Initializing})
 	if err := seat.Initializer.run(ctx); err != nil {
 		return Farewell{}, fmt.Errorf("initializer %s: %w", seat.Initializer.Name, err)
@@ -79,6 +75,13 @@ func serve(ctx context.Context, seat Seat) (Farewell, error) {
 }
 
 var errUnwanted = errors.New("the call was cancelled")
+
+func (w *worker) askIfWanted() error {
+	if w.callHere != (shm.ID{}) && w.session.Node.Exists(w.callHere) || w.guard.wanted(w.call) {
+		return nil
+	}
+	return errUnwanted
+}
 
 func (h *Hook) run(ctx context.Context) error {
 	if h == nil {
@@ -115,6 +118,7 @@ func (w *worker) work(ctx context.Context) error {
 		if w.call = w.session.HandleOf(shm.IDOf(r.word())); tag != 0 {
 			w.call.Node = w.Tasks.Node
 		}
+		_, w.callHere = session.NodeOf(&w.call)
 		// A queue on another node must not give this worker a chunk while it is busy.
 		sources[1].Withdraw()
 		w.guard.follow(w.call)
@@ -143,13 +147,15 @@ func (w *worker) prepare(heading []byte) {
 	}
 }
 
-// runItem leaves the item's payload in w.result.
+// runItem leaves the item's payload in w.result, which must be empty.
 func (w *worker) runItem(tag Tag, arg []byte) Status {
-	w.result.Reset()
 	err := w.lookupErr
 	if err == nil {
 		span := w.session.Trace.Task(w.heading.Name, w.heading.First+tag.Place())
-		ctx := w.guard.begin(tag, w.heading.Timeout)
+		ctx := w.guard.ctx
+		if w.heading.Timeout != 0 {
+			ctx = w.guard.begin(tag, w.heading.Timeout)
+		}
 		err = w.runner(ctx, arg, w.stillWant, &w.result)
 		if flushErr := w.session.FlushAll(ctx); err == nil {
 			err = flushErr

@@ -23,8 +23,8 @@ func (cu *Cursor) Follow(c *Call) {
 // by data. It makes the same writes in the same order, without the cost of a Call. If
 // anything is in the way, no item is left or results are wanted at once, it does
 // nothing and reports false.
-func (n *Node) NextQuickly(cu *Cursor, head uint64, data [][]byte) (done bool) {
-	o, free, size := objectAt(uint64(cu.id.Index)), uint64(cu.id.Gen)<<32, 8+sizeOf(data)
+func (n *Node) NextQuickly(cu *Cursor, head uint64, data []byte) (done bool) {
+	o, free, size := objectAt(uint64(cu.id.Index)), uint64(cu.id.Gen)<<32, 8+uint64(len(data))
 	if size > inlineLimit || n.doomed() || n.load(o.at(objectEager)) != 0 {
 		return false
 	}
@@ -45,7 +45,7 @@ func (n *Node) NextQuickly(cu *Cursor, head uint64, data [][]byte) (done bool) {
 			if done = start <= end && end <= uint64(len(cu.items)); done {
 				n.put(next, 0)
 				n.put(tail+8, head)
-				n.gather(tail+16, data)
+				n.write(tail+16, data)
 				n.publish(tail, uint64(newStamp(recordInline, sent+1, size)))
 				n.publish(o.at(channelSent), sent+1)
 				n.put(o.at(channelTail), next)
@@ -75,3 +75,6 @@ func (n *Node) survey(cu *Cursor, o object) {
 		cu.table = b.payload()
 	})
 }
+
+// write is gather for one part.
+func (m *memory) write(at uint64, data []byte) { step(); copy(m.data[at:], data) }

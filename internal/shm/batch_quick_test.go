@@ -17,7 +17,7 @@ func TestNextQuicklyLeavesTheRestToACall(t *testing.T) {
 	require.NoError(t, p.Try(p.self, &claim))
 	var cu Cursor
 	cu.Follow(&claim)
-	next := func(size int) bool { return p.NextQuickly(&cu, headOf('r'), [][]byte{fill('r', size-8)}) }
+	next := func(size int) bool { return p.NextQuickly(&cu, headOf('r'), fill('r', size-8)) }
 
 	require.False(t, next(inlineLimit+1), "too large for a record")
 	require.False(t, next(firstSegment), "too large for the segment")

@@ -1,6 +1,9 @@
 package shm
 
-import "encoding/binary"
+import (
+	"encoding/binary"
+	"slices"
+)
 
 // A cell holds one value. A small value lies in the header, and a larger one in
 // a block that each store replaces.
@@ -14,6 +17,9 @@ const (
 	cellNotes  = cellInline + cellInlineBytes // two words
 
 	cellInlineBytes = 48
+
+	// anyConclusion is among the node's own words, after nodeLimbo.
+	anyConclusion = signal(nodeLimbo + 64)
 )
 
 func stageValue(n *Node, c *Call, o object) error { return n.stageFor(c, n.spec(o)) }
@@ -155,7 +161,7 @@ func conclude(n *Node, c *Call, o object) error {
 		n.replace(c, o, o.at(objectExtra), c.unstage())
 	}
 	n.change(c, o).set(o.at(objectClosed), 1)
-	c.announce(o.changed(), o.drained())
+	c.announce(o.changed(), o.drained(), anyConclusion)
 	return nil
 }
 
@@ -168,5 +174,23 @@ func awaitConclusion(n *Node, c *Call, o object) error {
 	if offset := n.get(o.at(objectExtra)); offset != 0 {
 		c.copyOut(n.contents(n.blockOf(o, offset)))
 	}
+	return nil
+}
+
+// awaitAnyConclusion takes no latch, so it may report a conclusion that a death then undoes.
+func awaitAnyConclusion(n *Node, c *Call) error {
+	if !n.Exists(c.Object) {
+		return ErrFreed
+	}
+	c.buffer = c.buffer[:0]
+	for rest := c.Key; len(rest) >= 8; rest = rest[8:] {
+		id := IDOf(binary.LittleEndian.Uint64(rest))
+		over := !n.valid(id) || hasConcluded(n, c, objectAt(uint64(id.Index))) || !n.Exists(id)
+		c.buffer = append(c.buffer, byte(boolWord(over)))
+	}
+	if !slices.Contains(c.buffer, 1) {
+		return c.await(anyConclusion)
+	}
+	c.Out = c.buffer
 	return nil
 }

@@ -119,6 +119,10 @@ const (
 	OpConclude
 	// OpAwaitConclusion waits for a cell's last word and copies it into Out.
 	OpAwaitConclusion
+	// OpAwaitAnyConclusion waits until one of the cells whose ID words are in Key has
+	// concluded. Out has a byte for each, which is 1 if it has, or had been freed when
+	// the call looked. Object is any on their node.
+	OpAwaitAnyConclusion
 
 	// OpAcquire takes one from a counter.
 	OpAcquire
@@ -262,6 +266,8 @@ func init() {
 		OpAwaitNote:       {kinds: cell, run: awaitNote},
 		OpConclude:        {kinds: cell, before: stageConclusion, run: conclude},
 		OpAwaitConclusion: {kinds: cell, run: awaitConclusion, ready: hasConcluded, linesUp: true},
+
+		OpAwaitAnyConclusion: {whole: awaitAnyConclusion},
 
 		OpAcquire:  {kinds: counter, run: acquirePermit, ready: isPositive, linesUp: true},
 		OpRelease:  {kinds: counter, run: releasePermit},

@@ -4,6 +4,7 @@ package shm
 
 import "context"
 
+// batchScenarios are for what only pools use.
 var batchScenarios = []scenario{
 	{name: "next quickly", setUp: batch(2), outcomes: []string{"batch[left:i3 left:j4]", "batch[claim:1 left:j4]", "batch[r20 claim:1 left:j4]", "batch[r20 claim:2]"},
 		act: func(p *process, id ID) error {
@@ -13,10 +14,11 @@ var batchScenarios = []scenario{
 			}
 			var cu Cursor
 			cu.Follow(&claim)
-			return expect(p.NextQuickly(&cu, headOf('r'), [][]byte{fill('r', 12)}))
+			return expect(p.NextQuickly(&cu, headOf('r'), fill('r', 12)))
 		}},
 	{name: "backlog", setUp: batch(1), call: Call{Op: OpBacklog}, outcomes: []string{"batch[left:i3]"}},
 	{name: "tallies", setUp: batch(1), call: Call{Op: OpTallies}, outcomes: []string{"batch[left:i3]"}},
+	{name: "await any conclusion", setUp: cell(0), call: Call{Op: OpAwaitAnyConclusion, Key: make([]byte, 8)}, outcomes: []string{"cell[-]"}},
 	{name: "meter an item", outcomes: []string{""}, act: func(p *process, _ ID) error {
 		m := p.NewMeter()
 		m.Start()

@@ -25,3 +25,17 @@ func TestATallyIncludesTheRunningItem(t *testing.T) {
 	require.NoError(t, r.agent.Try(r.agent.self, &c))
 	require.Equal(t, map[Owner]Tally{p.self: want}, c.Tallies())
 }
+
+func TestAwaitingAnyConclusion(t *testing.T) {
+	r := newRig(t, 1<<20)
+	p, first, second := r.attach(), r.agent.cell(nil), r.agent.cell(nil)
+	either := Call{Op: OpAwaitAnyConclusion, Object: first}
+	for _, id := range []ID{first, second} {
+		either.Key = binary.LittleEndian.AppendUint64(either.Key, id.Word())
+	}
+	waiter := p.start(either)
+	require.False(t, waiter.settle())
+	r.agent.must(on(OpConclude, second))
+	require.True(t, waiter.settle())
+	require.Equal(t, []byte{0, 1}, waiter.res.out)
+}

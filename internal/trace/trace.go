@@ -7,12 +7,9 @@
 package trace
 
 import (
-	"context"
 	"encoding/binary"
 	"strings"
 	"time"
-
-	"dragonmp.example/internal/shm"
 )
 
 // A span is a task or a wait. A process's spans lie in lanes, which are its tracks in
@@ -150,6 +147,3 @@ func shorten(text string) string {
 	}
 	return strings.ToValidUTF8(text[:maxTextBytes-len("...")], "") + "..."
 }
-
-// Unseen is for the runtime's own goroutines.
-var Unseen = shm.InBackground(context.Background())

@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 	"syscall"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -17,6 +18,9 @@ import (
 	"dragonmp.example/internal/host"
 	"dragonmp.example/internal/trace"
 )
+
+// diskPatience is how long the report of a death waits for the trace's file.
+const diskPatience = 2 * time.Second
 
 // Trace sends the node's timeline to a sink. It must come before [Agent.Serve], and what
 // it returns must follow [Agent.Close].
@@ -106,7 +110,7 @@ func (a *Agent) traceExit(c *child, exit control.Exit, diedAt int64) {
 	if !a.job.HasLauncher {
 		// Nothing waits for this agent at the job's end. So that the file has all that the
 		// program saw happen, it is written before the program hears of a death.
-		a.tracer.Flush()
+		a.tracer.FlushWithin(diskPatience)
 	}
 }
 

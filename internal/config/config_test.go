@@ -126,6 +126,15 @@ func TestNodeTimeout(t *testing.T) {
 	assert.EqualError(t, err, `DRAGONMP_NODE_TIMEOUT="0": must be a number of seconds from 0.1 to 1000000000`)
 }
 
+func TestTraceBytes(t *testing.T) {
+	s, err := Load(env{"DRAGONMP_TRACE_BYTES": "64K"}.get)
+	require.NoError(t, err)
+	assert.EqualValues(t, 64<<10, s.TraceBytes)
+
+	_, err = Load(env{"DRAGONMP_TRACE_BYTES": "64KB"}.get)
+	assert.EqualError(t, err, `DRAGONMP_TRACE_BYTES="64KB": must be a size of at least 64 KiB, such as 1.5GiB`)
+}
+
 func TestLoadReportsEveryBadValue(t *testing.T) {
 	_, err := Load(env{"DRAGON_BASEPOOL": "x", "DRAGON_INF_WAIT_MODE": "y"}.get)
 	assert.ErrorContains(t, err, `DRAGON_BASEPOOL="x"`)

@@ -30,11 +30,11 @@ func table(s *Settings) []variable {
 			"Whether start-up fails when a memory pool was given a size that the node cannot supply."},
 		{"DRAGON_MEMORY_WARNING_PCT", "10", percentValue{&s.Warning.Percent},
 			"The low-memory warning's threshold, as a share of the node's memory."},
-		{"DRAGON_MEMORY_WARNING_BYTES", "6GB", sizeValue{&s.Warning.Bytes},
+		{"DRAGON_MEMORY_WARNING_BYTES", "6GB", sizeValue{&s.Warning.Bytes, 0},
 			"The low-memory warning's threshold, as a size."},
 		{"DRAGON_MEMORY_CRITICAL_PCT", "2", percentValue{&s.Critical.Percent},
 			"The threshold at which the job is ended, as a share of the node's memory."},
-		{"DRAGON_MEMORY_CRITICAL_BYTES", "600MB", sizeValue{&s.Critical.Bytes},
+		{"DRAGON_MEMORY_CRITICAL_BYTES", "600MB", sizeValue{&s.Critical.Bytes, 0},
 			"The threshold at which the job is ended, as a size."},
 		{"DRAGON_WARNINGS_OFF", "false", switchValue{&s.WarningsOff},
 			"Hides the low-memory warning. A job that is ended still says why."},
@@ -66,8 +66,8 @@ func table(s *Settings) []variable {
 			"The folder whose locks are the host's leases, unless `dragonrun config` chooses a place for them."},
 		{EnvTrace, "", textValue{&s.Trace},
 			"The file or folder for the job's trace, unless `--trace` is given."},
-		{"DRAGONMP_TRACE_BYTES", "256MiB", sizeValue{&s.TraceBytes},
-			"The most that a trace's file may take. It must be at least 64 KiB."},
+		{"DRAGONMP_TRACE_BYTES", "256MiB", sizeValue{&s.TraceBytes, 64 << 10},
+			"The most that a trace's file may take."},
 	}
 }
 

@@ -94,14 +94,23 @@ func (v percentValue) set(text string, _ bool) bool {
 func (percentValue) allowed() string  { return "a percentage from 0 to 100" }
 func (v percentValue) String() string { return strconv.FormatFloat(*v.p, 'f', -1, 64) + "%" }
 
-type sizeValue struct{ p *int64 }
+type sizeValue struct {
+	p     *int64
+	least int64
+}
 
 func (v sizeValue) set(text string, _ bool) (ok bool) {
 	*v.p, ok = parseSize(text)
-	return ok
+	return ok && *v.p >= v.least
 }
 
-func (sizeValue) allowed() string  { return "a size below 8 EiB, such as 0, 600MB or 1.5GiB" }
+func (v sizeValue) allowed() string {
+	if v.least > 0 {
+		return "a size of at least " + formatExact(v.least) + ", such as 1.5GiB"
+	}
+	return "a size below 8 EiB, such as 0, 600MB or 1.5GiB"
+}
+
 func (v sizeValue) String() string { return formatExact(*v.p) }
 
 type poolValue struct {

@@ -31,6 +31,8 @@ type Collector struct {
 	sink Sink
 	stop func()
 
+	overdue atomic.Int32 // flushes that [Collector.FlushWithin] gave up on, and that go on
+
 	sending sync.Mutex // held through a round, and before mu
 	rounds  atomic.Uint64
 	serial  uint64
@@ -106,6 +108,28 @@ func (c *Collector) Flush() {
 		}
 	}
 	c.send()
+}
+
+// FlushWithin is Flush for a caller that a stalled disk must not stall. Once it has run out
+// of patience, it waits no more until the writer has answered.
+func (c *Collector) FlushWithin(patience time.Duration) {
+	if c.overdue.Load() > 0 {
+		return
+	}
+	flushed := make(chan struct{})
+	go func() {
+		defer close(flushed)
+		c.Flush()
+	}()
+	select {
+	case <-flushed:
+	case <-time.After(patience):
+		c.overdue.Add(1)
+		go func() {
+			<-flushed
+			c.overdue.Add(-1)
+		}()
+	}
 }
 
 // Close ends the processes that are left, and sends the last batch.

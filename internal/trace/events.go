@@ -99,9 +99,9 @@ func (w *Writer) appendFooter(complete bool) {
 		formatVersion, w.started.UTC().Format(time.RFC3339Nano), complete, w.dropped)
 }
 
-func (w *Writer) note(name, reason string) {
+func (w *Writer) note(at int64, name, reason string) {
 	from := len(w.out)
-	w.event(jobPID, lifeTID, Now()-w.epoch)
+	w.event(jobPID, lifeTID, at)
 	w.printf(`,"ph":"I","s":"t","cat":"job","name":%s,"args":{"reason":%s}}`, quote(shorten(name)), quote(shorten(reason)))
 	if !w.admit(from, vital) {
 		w.dropped++

@@ -26,6 +26,8 @@ func openFile(path, program string, pid int) (*os.File, error) {
 	suffix := "." + strconv.Itoa(pid)
 	if info, err := os.Stat(path); err == nil && info.IsDir() {
 		path, suffix = filepath.Join(path, filepath.Base(program)+suffix+".json"), "."+strconv.FormatInt(Now(), 10)
+	} else if strings.HasSuffix(path, "/") {
+		return nil, err // opening it would call a missing folder "a directory"
 	}
 	file, err := claim(path)
 	if errors.Is(err, errTaken) {

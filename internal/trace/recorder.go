@@ -15,7 +15,7 @@ import (
 )
 
 // A Recorder notes a process's spans, and never waits for the agent. It is safe for
-// concurrent use. A process that is not traced has a nil one, which records nothing.
+// concurrent use. A process that is not traced has a nil one, whose Task records nothing.
 type Recorder struct {
 	tape *tape
 

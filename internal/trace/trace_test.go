@@ -24,6 +24,8 @@ import (
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
+const minFileBytes = 64 << 10
+
 // A rig is a trace whose collectors run only when told to.
 type rig struct {
 	*testing.T
@@ -308,6 +310,37 @@ func TestAFailedWriteLeavesAWholeFile(t *testing.T) {
 	assert.Equal(t, []string{fmt.Sprintf("the trace in %q ends here: file too large", r.path)}, warnings)
 }
 
+func TestAStalledFileHoldsUpNoOne(t *testing.T) {
+	r := newRig(t, 1<<20)
+	c := collect(1, r.writer.Write)
+	r.start(c, 9, "p")
+	c.Flush()
+	r.start(c, 10, "q")
+
+	r.writer.mu.Lock() // as a write that the disk does not finish would
+	c.FlushWithin(time.Millisecond)
+	c.FlushWithin(time.Hour)
+	r.writer.Note("rank 3: exited", "")
+	r.writer.Lose(1, "host", "silence")
+	marked := Now() - r.writer.epoch
+	r.writer.mu.Unlock()
+
+	require.Eventually(t, func() bool { return c.overdue.Load() == 0 }, time.Minute, time.Millisecond)
+	trace := r.finish(c)
+	assert.LessOrEqual(t, int64(trace.One(t, "job", "rank 3: exited").Begin), marked)
+	assert.Equal(t, 9, trace.One(t, "death", "lost with its node").PID)
+}
+
+func TestAMarkIsWrittenWithNoBatchToFollow(t *testing.T) {
+	r := newRig(t, 1<<20)
+	defer r.writer.Close()
+	r.writer.Note("alone", "")
+	require.Eventually(t, func() bool {
+		data, _ := os.ReadFile(r.path)
+		return strings.Contains(string(data), `"alone"`)
+	}, time.Minute, time.Millisecond)
+}
+
 func TestANodeWithAnotherClockIsAligned(t *testing.T) {
 	const ahead = int64(3 * time.Hour)
 	r := newRig(t, 1<<20)
@@ -359,14 +392,12 @@ func TestPaths(t *testing.T) {
 	program, fifo := filepath.Join(dir, "program"), filepath.Join(dir, "fifo")
 	require.NoError(t, os.WriteFile(program, []byte("#!/bin/sh"), 0o700))
 	require.NoError(t, unix.Mkfifo(fifo, 0o600))
-	for path, why := range map[string]string{program: "it is a program", fifo: "it is not a regular file", dir + "/no/\x1bsuch": "no such file"} {
+	for path, why := range map[string]string{program: "it is a program", fifo: "it is not a regular file", dir + "/no/\x1bsuch": "no such file", dir + "/no/": "no such file"} {
 		_, err := create(path)
 		assert.ErrorContains(t, err, fmt.Sprintf("cannot write the trace to %q: %s", path, why))
 	}
 	kept, _ := os.ReadFile(program)
 	assert.Equal(t, "#!/bin/sh", string(kept))
-	_, err := Create(Options{Path: dir, MaxBytes: 100})
-	require.ErrorContains(t, err, "at least 64KiB")
 
 	require.NoError(t, os.WriteFile(dir+"/t.json", make([]byte, 1<<16), 0o600))
 	for _, path := range []string{dir + "/", dir + "/t.json", dir + "/t.json"} {

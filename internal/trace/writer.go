@@ -3,7 +3,6 @@ package trace
 import (
 	"bytes"
 	"errors"
-	"fmt"
 	"maps"
 	"os"
 	"path/filepath"
@@ -16,15 +15,14 @@ const (
 	// formatVersion changes when a reader of the file would have to.
 	formatVersion = 1
 
-	minFileBytes = 64 << 10
-	footerBytes  = 512
-	writeBytes   = 256 << 10
+	footerBytes = 512
+	writeBytes  = 256 << 10
 )
 
 // Options describe a trace's file.
 type Options struct {
 	Path     string
-	MaxBytes int64
+	MaxBytes int64 // at least 64 KiB
 	// Program and PID name the file if Path is a folder, or is another job's.
 	Program string
 	PID     int
@@ -53,6 +51,8 @@ type Writer struct {
 	nodes   map[int]*nodeState
 	pids    map[int]bool
 	lastPID int
+
+	marks marks
 }
 
 type nodeState struct {
@@ -63,9 +63,6 @@ type nodeState struct {
 
 // Create begins a trace.
 func Create(o Options) (*Writer, error) {
-	if o.MaxBytes < minFileBytes {
-		return nil, errors.New("DRAGONMP_TRACE_BYTES must be at least 64KiB")
-	}
 	file, err := openFile(o.Path, o.Program, o.PID)
 	if err != nil {
 		return nil, refuse(o.Path, err)
@@ -89,6 +86,7 @@ func (w *Writer) Write(b Batch) (Receipt, error) {
 	if w.file == nil {
 		return Receipt{}, os.ErrClosed
 	}
+	w.writeMarks()
 	if n := w.node(b.Node); b.Serial > n.serial {
 		n.serial = b.Serial
 		w.dropped += b.Dropped
@@ -144,38 +142,9 @@ func (w *Writer) takeNews(n *nodeState, b *Batch, news News) {
 	}
 }
 
-// Note marks this moment on the job's own track. It does nothing to a nil Writer.
-func (w *Writer) Note(name, reason string) {
-	if w == nil {
-		return
-	}
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	if w.file != nil {
-		w.note(name, reason)
-		w.flush(false)
-	}
-}
-
-// Lose ends the processes of a node that is lost. It does nothing to a nil Writer.
-func (w *Writer) Lose(node int, host, reason string) {
-	if w == nil {
-		return
-	}
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	if n := w.node(node); w.file != nil && !n.lost {
-		n.lost = true
-		w.note(fmt.Sprintf("node %d (%s) lost", node, host), reason)
-		w.endAll(n, "lost with its node", reason)
-		w.flush(false)
-	}
-}
-
-func (w *Writer) endAll(n *nodeState, how, reason string) {
-	now := Now() - w.epoch
+func (w *Writer) endAll(n *nodeState, at int64, how, reason string) {
 	for _, number := range slices.Sorted(maps.Keys(n.processes)) {
-		w.endProcess(n.processes[number], now, how, reason)
+		w.endProcess(n.processes[number], at, how, reason)
 	}
 	clear(n.processes)
 }
@@ -187,8 +156,9 @@ func (w *Writer) Close() {
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
+	w.writeMarks()
 	for _, index := range slices.Sorted(maps.Keys(w.nodes)) {
-		w.endAll(w.nodes[index], "ended with the job", "its agent did not report its end")
+		w.endAll(w.nodes[index], Now()-w.epoch, "ended with the job", "its agent did not report its end")
 	}
 	w.flush(true)
 	if err := w.file.Close(); err != nil && !w.broken {

@@ -273,7 +273,7 @@ func TestATraceThatCannotBeWrittenStopsTheStart(t *testing.T) {
 
 func TestOnlyAJobWritesATrace(t *testing.T) {
 	dir := t.TempDir()
-	for _, args := range [][]string{{"doctor"}, {"no-such-program"}, {"true"}} {
+	for _, args := range [][]string{{"doctor"}, {"doctor", "--local-nodes", "2"}, {"no-such-program"}, {"true"}} {
 		cmd := dragonrun(t, args...)
 		cmd.Env = append(cmd.Env, "DRAGONMP_TRACE="+dir)
 		run(t, cmd)

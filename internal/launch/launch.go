@@ -12,6 +12,7 @@ import (
 	"os"
 	"regexp"
 	"slices"
+	"strings"
 	"time"
 
 	"dragonmp.example/internal/config"
@@ -100,6 +101,7 @@ func (o Options) listenAddress() (host string, ports transport.Ports, err error)
 // exit code to pass on once nothing of the job is left. The options must have
 // passed [Options.Check].
 func Run(argv []string, o Options) (int, error) {
+	o.Trace = cmp.Or(o.Trace, strings.TrimSpace(os.Getenv(config.EnvTrace)))
 	path, code, err := findProgram(argv[0])
 	if err != nil {
 		return code, err
@@ -108,7 +110,7 @@ func Run(argv []string, o Options) (int, error) {
 	if err != nil {
 		return 1, err
 	}
-	if len(p.members) == 1 && p.members[0].Local && p.members[0].Slots == 0 && o.Ranks == 0 && !o.Label && o.tracePath() == "" {
+	if len(p.members) == 1 && p.members[0].Local && p.members[0].Slots == 0 && o.Ranks == 0 && !o.Label && o.Trace == "" {
 		if err := o.tryTransports(p); err != nil {
 			return 1, err
 		}
@@ -176,7 +178,7 @@ func (o Options) describeJob(p plan) (overlay.Job, error) {
 	for _, setting := range config.Describe(os.Getenv) {
 		job.Settings[setting.Name] = os.Getenv(setting.Name)
 	}
-	if job.Settings[config.EnvTrace] = ""; o.tracePath() != "" {
+	if job.Settings[config.EnvTrace] = ""; o.Trace != "" {
 		job.Settings[config.EnvTrace] = "the launcher's" // an agent asks only whether there is one
 	}
 	o.chooseTransports(&job, settings)

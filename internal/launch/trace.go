@@ -1,9 +1,7 @@
 package launch
 
 import (
-	"cmp"
 	"os"
-	"strings"
 	"syscall"
 
 	"dragonmp.example/internal/agent"
@@ -12,21 +10,16 @@ import (
 	"dragonmp.example/internal/trace"
 )
 
-// tracePath returns "" if the job is not traced.
-func (o Options) tracePath() string {
-	return cmp.Or(o.Trace, strings.TrimSpace(os.Getenv(config.EnvTrace)))
-}
-
 // openTrace returns nil if the job is not traced.
 func (o Options) openTrace(job overlay.Job, program string, c *console) (*trace.Writer, error) {
-	if o.tracePath() == "" {
+	if o.Trace == "" {
 		return nil, nil
 	}
 	settings, err := config.Load(job.Getenv)
 	if err != nil {
 		return nil, err
 	}
-	return trace.Create(trace.Options{Path: o.tracePath(), MaxBytes: settings.TraceBytes, Program: program, PID: os.Getpid(), Warn: c.say})
+	return trace.Create(trace.Options{Path: o.Trace, MaxBytes: settings.TraceBytes, Program: program, PID: os.Getpid(), Warn: c.say})
 }
 
 func (l *launcher) takeTrace(m overlay.Message) {

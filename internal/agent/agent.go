@@ -191,27 +191,13 @@ func (a *Agent) Serve(nodes []control.Node) {
 
 func (a *Agent) serve() {
 	go reserveThreads()
-	go a.accept()
+	go a.listener.Serve(func(conn *control.Conn) {
+		if m, err := a.greet(conn, false); err == nil {
+			a.attend(m)
+		}
+	})
 	go a.monitor()
 	go a.keepHouse()
-}
-
-func (a *Agent) accept() {
-	for {
-		conn, err := a.listener.Accept()
-		if errors.Is(err, os.ErrClosed) {
-			return
-		}
-		if err != nil {
-			time.Sleep(10 * time.Millisecond) // another user, or not even a spare descriptor
-			continue
-		}
-		go func() {
-			if m, err := a.greet(conn, false); err == nil {
-				a.attend(m)
-			}
-		}()
-	}
 }
 
 var errJobEnded = errors.New("the job has ended")

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"sync"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -52,9 +53,28 @@ func (l *Listener) restock() {
 	}
 }
 
-// Accept waits for a connection. While this process is out of descriptors it
+// Serve gives each connection to a goroutine of its own, until Close.
+func (l *Listener) Serve(serve func(*Conn)) {
+	l.serve(serve, func() { time.Sleep(10 * time.Millisecond) })
+}
+
+func (l *Listener) serve(serve func(*Conn), backOff func()) {
+	for {
+		switch conn, err := l.next(); {
+		case err == nil:
+			go serve(conn)
+		case errors.Is(err, os.ErrClosed):
+			return
+		case errors.Is(err, errOtherUser): // who could keep the job's processes waiting, if this cost a pause
+		default:
+			backOff() // as there is not even a spare descriptor
+		}
+	}
+}
+
+// next waits for a connection. While this process is out of descriptors it
 // refuses those that come, and tells them why. After Close it returns [os.ErrClosed].
-func (l *Listener) Accept() (conn *Conn, err error) {
+func (l *Listener) next() (conn *Conn, err error) {
 	ioErr := l.conn.raw.Read(func(listener uintptr) bool {
 		l.mu.Lock()
 		defer l.mu.Unlock()
@@ -107,7 +127,7 @@ func accept(listener int) (*Conn, error) {
 
 // Close stops listening.
 func (l *Listener) Close() error {
-	err := l.conn.Close() // which waits for Accept to let go
+	err := l.conn.Close() // which waits for next to let go
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	CloseAll(l.spares)

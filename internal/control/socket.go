@@ -86,10 +86,12 @@ func DialUntil(address string, deadline time.Time) (*Conn, error) {
 	return conn, err
 }
 
+var errOtherUser = errors.New("the other end belongs to another user")
+
 func checkUser(fd int) error {
 	uid, _, err := peer(fd)
 	if err == nil && uid != os.Geteuid() {
-		err = fmt.Errorf("the other end belongs to user %d", uid)
+		err = fmt.Errorf("%w, uid %d", errOtherUser, uid)
 	}
 	return err
 }

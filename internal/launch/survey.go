@@ -3,7 +3,6 @@ package launch
 import (
 	"errors"
 	"fmt"
-	"os"
 	"time"
 
 	"dragonmp.example/internal/agent"
@@ -27,18 +26,7 @@ func (l *launcher) serveSurveys() (stop func()) {
 		l.console.say("dragonrun top will see this job only from its nodes: %v", err)
 		return func() {}
 	}
-	go func() {
-		for {
-			switch conn, err := listener.Accept(); {
-			case errors.Is(err, os.ErrClosed):
-				return
-			case err != nil:
-				time.Sleep(10 * time.Millisecond) // another user, or no descriptor
-			default:
-				go l.answerSurvey(conn)
-			}
-		}
-	}()
+	go listener.Serve(l.answerSurvey)
 	return func() { _ = listener.Close() }
 }
 

@@ -120,7 +120,7 @@ func (c *child) identity() control.ProcessSurvey {
 	as := &c.request.Assignment
 	return control.ProcessSurvey{
 		Part: control.PartChild, PID: c.pid, Name: as.Name, Function: as.Function,
-		Parent: c.parent, Record: as.Record, Team: as.Team, Rank: as.Rank, Size: as.Size,
+		Parent: c.parent, Record: as.Record, Team: as.Team,
 	}
 }
 

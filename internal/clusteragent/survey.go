@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -11,14 +12,18 @@ import (
 	"dragonmp.example/internal/codec"
 	"dragonmp.example/internal/control"
 	"dragonmp.example/internal/overlay"
+	"dragonmp.example/internal/shm"
 	"dragonmp.example/internal/top"
 )
 
 const (
 	// surveysAtOnce bounds the descriptors that a survey takes.
 	surveysAtOnce = 128
-	// largestSurvey is well within a frame, whose overflow would end an edge of the tree.
-	largestSurvey = 48 << 20
+	// surveyRoom is for the nodes' descriptions together. It bounds the memory that a survey
+	// takes, in an agent that ends the job if memory runs low.
+	surveyRoom = 48 << 20
+	// largestAnswer is within a frame, whose overflow would end an edge of the tree.
+	largestAnswer = 60 << 20
 )
 
 // surveyJob asks each node on a connection made for the purpose. That needs nothing of
@@ -26,31 +31,47 @@ const (
 // raises no suspicion.
 func (n *node) surveyJob() control.Survey {
 	<-n.joined
-	nodes := n.agent.Nodes()
-	s := control.Survey{Job: n.job.ID, Nodes: make([]control.NodeSurvey, len(nodes))}
 	ctx, cancel := context.WithTimeout(n.stopped, control.JobSurveyPatience)
 	defer cancel()
-	var own, others errgroup.Group
-	own.Go(func() error {
-		s.Nodes[n.self.Index] = n.surveyNode()
-		return nil
-	})
-	others.SetLimit(surveysAtOnce)
-	for i, node := range nodes {
-		if i == n.self.Index {
-			continue
+	nodes := gather(n.agent.Nodes(), n.self.Index, surveyRoom, func(index int) ([]byte, error) {
+		switch {
+		case index == n.self.Index:
+			return encodeSurvey(n.surveyNode())
+		case n.agent.Lost(index):
+			return nil, shm.ErrNodeLost
 		}
-		others.Go(func() (err error) {
-			if n.agent.Lost(i) {
-				s.Nodes[i] = control.NodeSurvey{Host: node.Host, Lost: true}
-			} else if s.Nodes[i], err = n.askNode(ctx, i); err != nil {
-				s.Nodes[i] = control.NodeSurvey{Host: node.Host, Silence: err.Error()}
+		return n.askNode(ctx, index)
+	})
+	return control.Survey{Job: n.job.ID, Nodes: nodes}
+}
+
+// gather asks every node, beginning at first, and keeps the answers that there is room for.
+func gather(nodes []control.Node, first int, room int64, ask func(index int) ([]byte, error)) []control.NodeSurvey {
+	surveys := make([]control.NodeSurvey, len(nodes))
+	var taken atomic.Int64
+	var all errgroup.Group
+	all.SetLimit(surveysAtOnce)
+	for turn := range nodes {
+		i := (first + turn) % len(nodes)
+		all.Go(func() error {
+			encoded, err := ask(i)
+			if size := int64(len(encoded)); err == nil && taken.Add(size) > room {
+				taken.Add(-size)
+				err = errNoRoom
+			}
+			if err == nil {
+				surveys[i], err = codec.Unmarshal[control.NodeSurvey](encoded)
+			}
+			if errors.Is(err, shm.ErrNodeLost) {
+				surveys[i] = control.NodeSurvey{Host: nodes[i].Host, Lost: true}
+			} else if err != nil {
+				surveys[i] = control.NodeSurvey{Host: nodes[i].Host, Silence: err.Error()}
 			}
 			return nil
 		})
 	}
-	_, _ = own.Wait(), others.Wait() // neither fails
-	return s
+	_ = all.Wait() // none fails
+	return surveys
 }
 
 func (n *node) surveyNode() control.NodeSurvey {
@@ -60,9 +81,12 @@ func (n *node) surveyNode() control.NodeSurvey {
 	return s
 }
 
-var errNoAnswer = errors.New("it did not answer in time")
+var (
+	errNoAnswer = errors.New("it did not answer in time")
+	errNoRoom   = fmt.Errorf("the job's description would be over the limit of %d MiB", surveyRoom>>20)
+)
 
-func (n *node) askNode(ctx context.Context, index int) (s control.NodeSurvey, err error) {
+func (n *node) askNode(ctx context.Context, index int) (encoded []byte, err error) {
 	ctx, cancel := context.WithTimeout(ctx, control.NodeSurveyPatience)
 	defer cancel()
 	defer func() {
@@ -72,7 +96,7 @@ func (n *node) askNode(ctx context.Context, index int) (s control.NodeSurvey, er
 	}()
 	c, err := n.network.mesh.DialAside(ctx, index)
 	if err != nil {
-		return s, err
+		return nil, err
 	}
 	e := overlay.NewEdge(c)
 	context.AfterFunc(ctx, e.Close)
@@ -80,11 +104,11 @@ func (n *node) askNode(ctx context.Context, index int) (s control.NodeSurvey, er
 	m, err := e.Receive()
 	switch {
 	case err != nil:
-		return s, err
+		return nil, err
 	case m.Error != "":
-		return s, errors.New(m.Error)
+		return nil, errors.New(m.Error)
 	}
-	return codec.Unmarshal[control.NodeSurvey](m.Data)
+	return m.Data, nil
 }
 
 // answerNode is the other side of askNode.
@@ -107,8 +131,8 @@ func encodeSurvey[T any](survey T) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	if encoded.Len() > largestSurvey {
-		return nil, fmt.Errorf("its description is over the limit of %d MiB", largestSurvey>>20)
+	if encoded.Len() > largestAnswer {
+		return nil, errNoRoom
 	}
 	return encoded.AppendTo(nil), nil
 }

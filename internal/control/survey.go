@@ -78,7 +78,6 @@ type ProcessSurvey struct {
 	Function     string
 	Parent       shm.Owner
 	Record, Team shm.ID
-	Rank, Size   int
 	Ended        bool // and its end is not yet reported
 
 	Notices []shm.Notice

@@ -28,19 +28,35 @@ func systemProcess(pid int) *process.Process {
 	return &process.Process{Pid: int32(pid)}
 }
 
+// measuring has a place for each measurement under way. One that the kernel holds up keeps
+// a thread, and an agent that cannot have another thread crashes.
+var measuring = make(chan struct{}, 4)
+
 // Measure fills in what the system knows of a node's processes, which must be on this host.
-func Measure(node *control.NodeSurvey) {
-	measured := make(chan []control.ProcessSurvey, 1)
-	go func(processes []control.ProcessSurvey) { measured <- measure(processes) }(slices.Clone(node.Processes))
+func Measure(node *control.NodeSurvey) { measureWithin(cpuWindow+measurePatience, node, measure) }
+
+func measureWithin(patience time.Duration, node *control.NodeSurvey, measure func([]control.ProcessSurvey)) {
+	tooLate := time.After(patience)
 	select {
-	case node.Processes = <-measured:
-		node.Measured = true
-	case <-time.After(cpuWindow + measurePatience):
+	case measuring <- struct{}{}:
+	case <-tooLate:
+		return
+	}
+	processes, measured := slices.Clone(node.Processes), make(chan struct{})
+	go func() {
+		measure(processes)
+		<-measuring
+		close(measured)
+	}()
+	select {
+	case <-measured:
+		node.Processes, node.Measured = processes, true
+	case <-tooLate:
 	}
 }
 
 // measure leaves zeros for a process that has ended.
-func measure(processes []control.ProcessSurvey) []control.ProcessSurvey {
+func measure(processes []control.ProcessSurvey) {
 	sampled := make([]time.Time, len(processes))
 	each := func(visit func(i int, p *control.ProcessSurvey, system *process.Process)) {
 		for i := range processes {
@@ -65,7 +81,6 @@ func measure(processes []control.ProcessSurvey) []control.ProcessSurvey {
 			p.CPUTime, p.CPUPercent = now, 100*float64(now-p.CPUTime)/float64(time.Since(sampled[i]))
 		}
 	})
-	return processes
 }
 
 func isStopped(system *process.Process) bool {

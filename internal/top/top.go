@@ -18,11 +18,14 @@ const (
 	refreshPause = time.Second
 	// answerPatience outlasts the agent's own wait for the other nodes.
 	answerPatience = control.JobSurveyPatience + 5*time.Second
-	// mostAttempts keeps a host of many silent agents from multiplying that.
-	mostAttempts = 2
+	// mostSilences keeps a host of many silent agents from multiplying that.
+	mostSilences = 2
 )
 
-var errEnded = errors.New("it has ended")
+var (
+	errEnded  = errors.New("it has ended")
+	errSilent = fmt.Errorf("no answer in %v", answerPatience)
+)
 
 // Run shows a job, which is chosen as docs/top.md says. It goes on until the job ends if out
 // is a terminal, unless asJSON is set.
@@ -75,7 +78,7 @@ func (t target) watch(out *os.File) error {
 // snapshot asks the endpoints in turn, as any of them can speak for the whole job.
 func (t target) snapshot() (Snapshot, error) {
 	var failures []error
-	attempts := 0
+	silences := 0
 	for _, e := range t {
 		if isStopped(systemProcess(e.PID)) {
 			failures = append(failures, fmt.Errorf("%s is stopped; continue it with kill -CONT %d, or with fg if it was suspended", nameListener(e), e.PID))
@@ -90,8 +93,11 @@ func (t target) snapshot() (Snapshot, error) {
 			continue
 		}
 		failures = append(failures, fmt.Errorf("%s: %s", nameListener(e), printable(err.Error())))
-		if attempts++; attempts == mostAttempts {
-			break
+		// Any other failure is quick, and may be of a socket that another user has named after the job.
+		if errors.Is(err, errSilent) {
+			if silences++; silences == mostSilences {
+				break
+			}
 		}
 	}
 	return Snapshot{}, fmt.Errorf("job %s: %w", jobID(t[0].Job), append(failures, errEnded)[0])
@@ -110,7 +116,7 @@ func ask(e control.Endpoint) (s control.Survey, err error) {
 		if slices.ContainsFunc(ends, func(end error) bool { return errors.Is(err, end) }) {
 			err = errEnded
 		} else if errors.Is(err, os.ErrDeadlineExceeded) {
-			err = fmt.Errorf("no answer in %v", answerPatience)
+			err = errSilent
 		}
 	}()
 	conn, err := control.DialUntil(e.Address, time.Now().Add(answerPatience))

@@ -18,20 +18,20 @@ type balance struct {
 	sawIdle   bool // every look since idleSince has found an idle worker
 	idleSince time.Duration
 	each      map[*site]time.Duration // an item's time in the last shipment there
+	quickest  time.Duration           // the least that any has been
 }
 
 // learn takes note of a finished shipment.
 func (b *balance) learn(s *shipment) {
 	if b.each == nil {
-		b.each = map[*site]time.Duration{}
+		b.each, b.quickest = map[*site]time.Duration{}, never/3
 	}
 	b.each[s.site] = s.computed / time.Duration(s.ran())
+	b.quickest = min(b.quickest, b.each[s.site])
 }
 
-// isSlower is false if either is unknown.
-func (b *balance) isSlower(s, than *site) bool {
-	return b.each[than] > 0 && b.each[s] > b.each[than]*3/2
-}
+// isSlow compares a site with the quickest. One that has finished nothing is not slow.
+func (b *balance) isSlow(s *site) bool { return b.each[s] > b.quickest*3/2 }
 
 func (s *shipment) mayBeWaiting() bool { return !s.allClaimed && s.seat == nil && s.site.spare() < 0 }
 
@@ -66,7 +66,7 @@ func (n *native) rebalance(ctx context.Context) time.Duration {
 		}
 		stranded := s.site.workers.Load() == 0 && best.workers.Load() > 0
 		heldUp := now-max(s.sentAt, n.idleSince) >= margin
-		if !stranded && (idle <= 0 || !heldUp && !n.isSlower(s.site, best)) {
+		if !stranded && (idle <= 0 || !heldUp && !n.isSlow(s.site)) {
 			continue
 		}
 		// Half of the items, as no one knows which are the slow ones.

@@ -17,6 +17,7 @@ const (
 	// while one slow item holds up the rest.
 	itemsAheadPerWorker = 2048
 	bytesAhead          = 64 << 20
+	bytesAheadPerWorker = 2048 // if that comes to more
 
 	// closePatience is how long an idle IMap can keep its pool from closing.
 	closePatience = time.Second
@@ -110,7 +111,7 @@ func (in *intake) wantsMore() bool {
 	ahead, least := in.read-int(in.consumed.Load()), 2*in.pace.workers*in.pace.chunk
 	// Many nodes can ask for more at once, and each should get a full shipment.
 	return (len(in.pending) < 2 || in.lastHasRoom() || len(in.pending) <= in.call.pool.remoteNodes && in.queued < bytesAhead) &&
-		(ahead < least || ahead < in.pace.workers*itemsAheadPerWorker && in.held < bytesAhead)
+		(ahead < least || ahead < in.pace.workers*itemsAheadPerWorker && in.held < max(bytesAhead, in.pace.workers*bytesAheadPerWorker))
 }
 
 func (in *intake) announce() {

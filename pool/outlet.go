@@ -1,7 +1,6 @@
 package pool
 
 import (
-	"math/bits"
 	"sync"
 
 	"dragonmp.example/internal/codec"
@@ -18,6 +17,12 @@ type outcome[R any] struct {
 	known bool
 }
 
+// A page holds outcomes that wait for earlier ones. A large pool can have millions, and
+// growing one slice for them would stall it.
+type page[R any] [pageLength]outcome[R]
+
+const pageLength = 64
+
 // An outlet is the sink of an IMap. It puts outcomes in order, and holds them for
 // the consumer.
 type outlet[R any] struct {
@@ -26,10 +31,11 @@ type outlet[R any] struct {
 	ordered bool
 
 	// These belong to the call's goroutine.
-	early []outcome[R] // a ring, whose length is a power of two
-	next  int          // the first position that has not been passed on
-	count int          // if not ordered, outcomes so far
-	added int          // bytes since the last flush
+	early []*page[R] // by position, from the one that holds next
+	spare []*page[R]
+	next  int // the first position that has not been passed on
+	count int // if not ordered, outcomes so far
+	added int // bytes since the last flush
 
 	// These belong to the consumer, which exchanges stock for ready.
 	stock, taken, untaken []outcome[R]
@@ -61,20 +67,19 @@ func (o *outlet[R]) add(index int, result outcome[R]) {
 		index = o.count
 		o.count++
 	}
-	if index-o.next >= len(o.early) {
-		o.grow(index - o.next + 1)
+	number := index/pageLength - o.next/pageLength
+	for len(o.early) <= number {
+		if last := len(o.spare) - 1; last >= 0 {
+			o.early, o.spare = append(o.early, o.spare[last]), o.spare[:last]
+		} else {
+			o.early = append(o.early, new(page[R]))
+		}
 	}
-	*o.at(index) = result
+	o.early[number][index%pageLength] = result
 }
 
-func (o *outlet[R]) at(position int) *outcome[R] { return &o.early[position&(len(o.early)-1)] }
-
-func (o *outlet[R]) grow(least int) {
-	ring := make([]outcome[R], 1<<bits.Len(uint(least)))
-	for position := o.next; position < o.next+len(o.early); position++ {
-		ring[position&(len(ring)-1)] = *o.at(position)
-	}
-	o.early = ring
+func (o *outlet[R]) nextIsKnown() bool {
+	return len(o.early) > 0 && o.early[0][o.next%pageLength].known
 }
 
 func (o *outlet[R]) flush() {
@@ -82,13 +87,16 @@ func (o *outlet[R]) flush() {
 		o.intake.update(func() { o.intake.held += o.added })
 		o.added = 0
 	}
-	if len(o.early) == 0 || !o.at(o.next).known {
+	if !o.nextIsKnown() {
 		return
 	}
 	o.mu.Lock()
-	for ; o.at(o.next).known; o.next++ {
-		o.ready = append(o.ready, *o.at(o.next))
-		*o.at(o.next) = outcome[R]{}
+	for o.nextIsKnown() {
+		first := &o.early[0][o.next%pageLength]
+		o.ready, *first = append(o.ready, *first), outcome[R]{}
+		if o.next++; o.next%pageLength == 0 {
+			o.early, o.spare = o.early[1:], append(o.spare, o.early[0])
+		}
 	}
 	o.mu.Unlock()
 	select {

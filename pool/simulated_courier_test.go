@@ -43,10 +43,13 @@ type simCourier struct {
 	placed, moved   int
 }
 
-// enter and leave bracket the simulation's own work.
+// enter and leave bracket the simulation's own work. First the world catches up.
 func (c *simCourier) enter() {
 	if c.cpu != nil {
 		c.charge(c.cpu() - c.leftAt)
+	}
+	for c.world.now+tick <= c.clock {
+		c.world.step()
 	}
 }
 

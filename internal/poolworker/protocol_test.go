@@ -49,3 +49,12 @@ func TestReportCutShort(t *testing.T) {
 		require.ErrorIs(t, report.Err(), shm.ErrDamaged, "cut to %d bytes", length)
 	}
 }
+
+func TestAHeadKeepsItsFieldsApart(t *testing.T) {
+	for _, status := range []Status{Returned, Failed, Died, Vacated} {
+		h := HeadOf(NewHead(MaxShipment-1, status, time.Hour).Append(nil))
+		require.Equal(t, []any{MaxShipment - 1, status, time.Hour}, []any{h.Place(), h.Status(), h.Computed()})
+		h = NewHead(0, status, 24*time.Hour)
+		require.Equal(t, []any{0, status, 73 * time.Minute}, []any{h.Place(), h.Status(), h.Computed().Truncate(time.Minute)})
+	}
+}

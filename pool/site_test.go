@@ -1,0 +1,30 @@
+package pool
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/require"
+	"pgregory.net/rapid"
+
+	"dragonmp.example/internal/session"
+)
+
+func TestTheRosterFindsTheLeastLoadedSite(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		var r roster
+		for node := range rapid.IntRange(1, 20).Draw(t, "sites") {
+			r.enrol(&site{session: new(session.Session), node: node})
+		}
+		for range 50 {
+			s := rapid.SampledFrom(r.sites).Draw(t, "site")
+			r.adjust(s, rapid.IntRange(-int(s.workers.Load()), 3).Draw(t, "workers"), rapid.IntRange(-int(s.items.Load()), 9).Draw(t, "items"))
+			best := r.leastLoaded()
+			for _, other := range r.sites {
+				if other.workers.Load() > 0 {
+					require.Positive(t, best.workers.Load())
+					require.LessOrEqual(t, best.items.Load()*other.workers.Load(), other.items.Load()*best.workers.Load())
+				}
+			}
+		}
+	})
+}

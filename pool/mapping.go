@@ -3,6 +3,7 @@ package pool
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"dragonmp.example/internal/poolworker"
 	"dragonmp.example/internal/task"
@@ -43,6 +44,7 @@ func (m *mapping[A, R]) next(p *pace) (*shipment, bool) {
 	if m.call.ranks != nil {
 		s.seat, items = m.call.crew.seats[m.call.ranks[m.sent]], items[:1]
 	}
+	ends := slices.Grow(s.ends, len(items))
 	for i := range items {
 		if err := arg.Encode(&s.items, items[i]); err != nil && i > 0 {
 			break // it will fail again, alone
@@ -50,11 +52,13 @@ func (m *mapping[A, R]) next(p *pace) (*shipment, bool) {
 			m.sent++
 			return failedShipment(s.first, argumentError(&m.call, err)), false
 		}
-		if s.endItem(); s.items.Len() >= few && p.isFull(i+1, s.items.Len()) {
+		size := s.items.Len()
+		if ends = append(ends, size); size >= few && p.isFull(i+1, size) {
 			break
 		}
 	}
-	m.sent += s.len()
+	s.ends, s.finished, s.left = ends, append(s.finished, make([]bool, len(ends))...), len(ends)
+	m.sent += len(ends)
 	s.handles = s.items.Handles()
 	return s, false
 }

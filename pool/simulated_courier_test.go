@@ -14,11 +14,15 @@ type costs struct {
 	waiter                   time.Duration // in each second, for each goroutine that waits for another node
 }
 
-// measured is from BenchmarkCallerCosts, rounded up.
+// measured has the highest of three runs of BenchmarkCallerCosts, rounded up.
 var measured = costs{
-	item: 140 * time.Nanosecond, exchange: 46 * time.Microsecond,
-	agentItem: 130 * time.Nanosecond, agentExchange: 51 * time.Microsecond,
-	waiter: 13 * time.Microsecond,
+	item: 135 * time.Nanosecond, exchange: 40 * time.Microsecond,
+	agentItem: 85 * time.Nanosecond, agentExchange: 26 * time.Microsecond,
+	waiter: 10 * time.Microsecond,
+}
+
+func (c costs) doubled() costs {
+	return costs{2 * c.item, 2 * c.exchange, 2 * c.agentItem, 2 * c.agentExchange, 2 * c.waiter}
 }
 
 // A simCourier stands in for a fleet. It has one core for all of the caller's goroutines

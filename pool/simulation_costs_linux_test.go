@@ -9,6 +9,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"dragonmp.example/internal/config"
 	"dragonmp.example/internal/session"
 	"dragonmp.example/internal/shm"
 	"dragonmp.example/mp"
@@ -31,8 +32,8 @@ func BenchmarkCallerCosts(b *testing.B) {
 	ctx := b.Context()
 	home, err := session.Get()
 	require.NoError(b, err)
-	if len(home.Nodes) != 2 {
-		b.Skip(`needs -exec "dragonrun --local-nodes 2"`)
+	if len(home.Nodes) != 2 || home.Settings.UserWait != config.IdleWait { // spinning is no cost of a busy process
+		b.Skip(`needs DRAGON_USER_WAIT_MODE=IDLE_WAIT and -exec "dragonrun --local-nodes 2"`)
 	}
 	child, err := mp.Start(ctx, agentOfChild, 0, mp.OnNode(0))
 	require.NoError(b, err)

@@ -1,6 +1,7 @@
 package pool
 
 import (
+	"cmp"
 	"context"
 	"math/rand/v2"
 	"runtime"
@@ -198,13 +199,14 @@ func BenchmarkSimulation(b *testing.B) {
 		{"Map/slow_nodes_and_uneven_tasks", simulation{rounds: 300, slowEvery: 20, spread: 0.5}},
 		{"IMap/jitter", simulation{rounds: 300, streams: true}},
 		{"IMap/slow_nodes", simulation{rounds: 300, slowEvery: 20, streams: true}},
+		{"Map/twice_the_costs", simulation{rounds: 300, costs: measured.doubled()}},
 		{"short/jitter", simulation{rounds: 100}},
 		{"short/slow_nodes", simulation{rounds: 100, slowEvery: 20}},
 	} {
 		b.Run(c.name, func(b *testing.B) {
 			runtime.LockOSThread()
 			defer runtime.UnlockOSThread()
-			c.nodes, c.workers, c.costs = 2048, 64, measured
+			c.nodes, c.workers, c.costs = 2048, 64, cmp.Or(c.costs, measured)
 			c.cpu = func() time.Duration { return cpuTime(unix.CLOCK_THREAD_CPUTIME_ID) }
 			for ; b.Loop(); c.seed++ {
 				f := c.run(b)

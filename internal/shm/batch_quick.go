@@ -35,22 +35,23 @@ func (n *Node) NextQuickly(cu *Cursor, head uint64, data []byte) (done bool) {
 	if cu.table == 0 {
 		n.survey(cu, o)
 	}
-	tail, segment, sent := n.get(o.at(channelTail)), n.get(o.at(channelLast)), n.get(o.at(channelSent))
+	m := n.memory // a copy stays in registers
+	tail, segment, sent := m.get(o.at(channelTail)), m.get(o.at(channelLast)), m.get(o.at(channelSent))
 	next := tail + 8 + roundUp(size, 8)
-	if cu.table != 0 && n.inPools(segment) && n.inPools(tail) && tail > segment && next+8 <= segment+n.get(segment+blockSize) && n.isWhole(segment) {
-		claimed, offered := n.get(cu.table+batchClaimed), n.get(cu.table+batchOffered)
+	if cu.table != 0 && n.inPools(segment) && n.inPools(tail) && tail > segment && next+8 <= segment+m.get(segment+blockSize) && n.isWhole(segment) {
+		claimed, offered := m.get(cu.table+batchClaimed), m.get(cu.table+batchOffered)
 		if 0 < claimed && claimed < offered && offered <= cu.count {
 			item := cu.table + batchItems + claimed*batchStride
-			start, end := n.get(item-batchStride), n.get(item)
+			start, end := m.get(item-batchStride), m.get(item)
 			if done = start <= end && end <= uint64(len(cu.items)); done {
-				n.put(next, 0)
-				n.put(tail+8, head)
-				n.write(tail+16, data)
-				n.publish(tail, uint64(newStamp(recordInline, sent+1, size)))
-				n.publish(o.at(channelSent), sent+1)
-				n.put(o.at(channelTail), next)
-				n.put(item+8, uint64(n.self))
-				n.put(cu.table+batchClaimed, claimed+1)
+				m.put(next, 0)
+				m.put(tail+8, head)
+				m.write(tail+16, data)
+				m.publish(tail, uint64(newStamp(recordInline, sent+1, size)))
+				m.publish(o.at(channelSent), sent+1)
+				m.put(o.at(channelTail), next)
+				m.put(item+8, uint64(n.self))
+				m.put(cu.table+batchClaimed, claimed+1)
 				cu.Item, cu.Place, cu.Left = cu.items[start:end], claimed, offered-claimed-1
 			}
 		}

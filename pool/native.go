@@ -206,11 +206,14 @@ func (n *native) collected(ctx context.Context, e *errand) error {
 			return fmt.Errorf("a worker's report is cut short: %w", shm.ErrDamaged)
 		}
 		head := poolworker.HeadOf(message)
-		if s.computed += head.Computed(); head.Status() == poolworker.Vacated {
-			continue
-		}
-		if err := n.hear(s, head.Place(), head.Status(), message[poolworker.HeadBytes:]); err != nil {
-			return err
+		place, payload := head.Place(), message[poolworker.HeadBytes:]
+		switch s.computed += head.Computed(); {
+		case head.Status() == poolworker.Returned && place < s.len(): // as hear would
+			n.settle(s, place, payload, nil)
+		case head.Status() != poolworker.Vacated:
+			if err := n.hear(s, place, head.Status(), payload); err != nil {
+				return err
+			}
 		}
 	}
 	if s.left == 0 {

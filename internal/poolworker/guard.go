@@ -94,8 +94,11 @@ func (g *guard) check() {
 	g.doom = doom
 }
 
-// begin returns the context for an item that has a timeout.
+// begin returns the context for an item.
 func (g *guard) begin(tag Tag, timeout time.Duration) context.Context {
+	if timeout == 0 {
+		return g.ctx
+	}
 	activity := shm.Activity{Task: uint64(tag)}
 	limit := min(timeout, 100*365*24*time.Hour) + session.DefaultGrace
 	activity.Deadline = shm.Now() + int64(limit)
@@ -111,10 +114,6 @@ func (g *guard) end(err error) error {
 	if g.timed == nil {
 		return err
 	}
-	return g.endTimed(err)
-}
-
-func (g *guard) endTimed(err error) error {
 	g.deadline.Disarm()
 	g.session.Node.Announce(shm.Activity{Task: uint64(g.tag)})
 	deadline, _ := g.timed.Deadline()

@@ -40,6 +40,7 @@ type worker struct {
 	heading    Heading
 	runner     task.Runner
 	lookupErr  error
+	plain      bool // it was found, and its items need only be run
 
 	call      session.Handle // the work is wanted while this exists
 	callHere  shm.ID         // call, if it is on this node
@@ -54,7 +55,13 @@ type worker struct {
 func serve(ctx context.Context, seat Seat) (Farewell, error) {
 	w := &worker{Seat: seat, session: session.Current()}
 	w.guard, w.meter = newGuard(ctx, w.session), w.session.Node.NewMeter()
-	w.stillWant = w.askIfWanted
+	node := w.session.Node
+	w.stillWant = func() error {
+		if node.Exists(w.callHere) || w.guard.wanted(w.call) {
+			return nil
+		}
+		return errUnwanted
+	}
 	w.session.Node.Announce(shm.Activity{Task: Initializing})
 	if err := seat.Initializer.run(ctx); err != nil {
 		return Farewell{}, fmt.Errorf("initializer %s: %w", seat.Initializer.Name, err)
@@ -75,13 +82,6 @@ func serve(ctx context.Context, seat Seat) (Farewell, error) {
 }
 
 var errUnwanted = errors.New("the call was cancelled")
-
-func (w *worker) askIfWanted() error {
-	if w.callHere != (shm.ID{}) && w.session.Node.Exists(w.callHere) || w.guard.wanted(w.call) {
-		return nil
-	}
-	return errUnwanted
-}
 
 func (h *Hook) run(ctx context.Context) error {
 	if h == nil {
@@ -145,29 +145,41 @@ func (w *worker) prepare(heading []byte) {
 	if w.heading, w.lookupErr = parseHeading(w.rawHeading); w.lookupErr == nil {
 		w.runner, w.lookupErr = task.Lookup(w.heading.Name, w.heading.Signature)
 	}
+	w.plain = w.lookupErr == nil && w.heading.Timeout == 0 && w.session.Trace == nil
 }
 
 // runItem leaves the item's payload in w.result, which must be empty.
 func (w *worker) runItem(tag Tag, arg []byte) Status {
-	err := w.lookupErr
-	if err == nil {
-		span := w.session.Trace.Task(w.heading.Name, w.heading.First+tag.Place())
-		ctx := w.guard.ctx
-		if w.heading.Timeout != 0 {
-			ctx = w.guard.begin(tag, w.heading.Timeout)
+	var err error
+	if w.plain {
+		if err = w.runner(w.guard.ctx, arg, w.stillWant, &w.result); len(w.session.Nodes) > 1 {
+			err = w.flush(w.guard.ctx, err)
 		}
-		err = w.runner(ctx, arg, w.stillWant, &w.result)
-		if flushErr := w.session.FlushAll(ctx); err == nil {
-			err = flushErr
-		}
-		err = w.guard.end(err)
-		span.End(err)
+	} else if err = w.lookupErr; err == nil {
+		err = w.runWatched(tag, arg)
 	}
 	w.meter.Count()
 	if err != nil {
 		return w.fail(err)
 	}
 	return Returned
+}
+
+// runWatched is for an item that is traced, or has a timeout.
+func (w *worker) runWatched(tag Tag, arg []byte) error {
+	span := w.session.Trace.Task(w.heading.Name, w.heading.First+tag.Place())
+	ctx := w.guard.begin(tag, w.heading.Timeout)
+	err := w.guard.end(w.flush(ctx, w.runner(ctx, arg, w.stillWant, &w.result)))
+	span.End(err)
+	return err
+}
+
+// flush waits for what an item has sent to other nodes, and returns the item's error.
+func (w *worker) flush(ctx context.Context, err error) error {
+	if flushErr := w.session.FlushAll(ctx); err == nil {
+		return flushErr
+	}
+	return err
 }
 
 func (w *worker) fail(err error) Status {

@@ -119,7 +119,11 @@ func add(name string, r registered) error {
 
 func (f *Func[A, R]) runner(fn func(context.Context, A) (R, error)) Runner {
 	return func(ctx context.Context, data []byte, decoded func() error, out *codec.Buffer) (err error) {
+		returned := false // recover is a call, which a trivial item would feel
 		defer func() {
+			if returned {
+				return
+			}
 			if thrown := recover(); thrown != nil {
 				err = NewPanic(thrown, string(debug.Stack()))
 			}
@@ -138,6 +142,7 @@ func (f *Func[A, R]) runner(fn func(context.Context, A) (R, error)) Runner {
 		if err := f.result.Encode(out, result); err != nil {
 			return fmt.Errorf("result of %s: %w", f.def.Name, err)
 		}
+		returned = true
 		return nil
 	}
 }

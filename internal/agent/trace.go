@@ -16,6 +16,7 @@ import (
 	"dragonmp.example/internal/config"
 	"dragonmp.example/internal/control"
 	"dragonmp.example/internal/host"
+	"dragonmp.example/internal/shm"
 	"dragonmp.example/internal/trace"
 )
 
@@ -87,7 +88,7 @@ func commandOf(pid int) string {
 // traceBurial ends a member that is not the agent's child. Only its parent knows the cause.
 func (m *member) traceBurial() {
 	if m.traced != nil {
-		m.traced.End(trace.End{At: trace.Now(), How: "ended"})
+		m.traced.End(trace.End{At: shm.Now(), How: "ended"})
 	}
 }
 

@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/binary"
 	"sync"
-	"time"
 )
 
 // Each process has a board, on which it posts a notice of every wait that has outlasted
@@ -105,9 +104,6 @@ func InBackground(ctx context.Context) context.Context {
 // IsBackground reports whether ctx comes from [InBackground].
 func IsBackground(ctx context.Context) bool { return ctx.Value(backgroundKey{}) != nil }
 
-// startedAt lets a notice have the time without a system call.
-var startedAt = Now() - int64(sinceStart())
-
 // Waiting posts a notice for a wait that is not a call's, until done is called.
 func (n *Node) Waiting(ctx context.Context, node uint32, op Op, object ID) (done func()) {
 	c := &Call{owner: n.self}
@@ -122,9 +118,9 @@ func (n *Node) post(ctx context.Context, calls []*Call) {
 		return // a visitor has posted on its own node
 	}
 	p := &calls[0].waiter.poster
-	p.since, p.deadline = startedAt+int64(sinceStart()), 0
+	p.since, p.deadline = QuickNow(), 0
 	if deadline, ok := ctx.Deadline(); ok {
-		p.deadline = startedAt + int64(min(deadline.Sub(started), 100*365*24*time.Hour))
+		p.deadline = nodeTime(deadline)
 	}
 	// A condition's waiter also watches its lock, but that is not what it wants.
 	if calls[0].Op == OpAwaitCall || calls[0].waiter.errand.Op == OpAwaitCall {

@@ -6,6 +6,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"dragonmp.example/internal/shm"
 )
 
 const (
@@ -72,7 +74,7 @@ func (c *Collector) Start(s Start) *Process {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.lastProcess++
-	s.At, s.Name = Now(), shorten(s.Name)
+	s.At, s.Name = shm.QuickNow(), shorten(s.Name)
 	p := &Process{collector: c, number: c.lastProcess, start: s}
 	c.processes[p.number] = p
 	return p
@@ -137,7 +139,7 @@ func (c *Collector) Close() {
 	c.stop()
 	c.sending.Lock()
 	defer c.sending.Unlock()
-	end := End{At: Now(), How: "ended with the job"}
+	end := End{At: shm.QuickNow(), How: "ended with the job"}
 	for _, p := range c.living() {
 		p.End(end)
 		c.send()
@@ -175,7 +177,7 @@ func (c *Collector) send() {
 	if len(batch.Processes) == 0 && batch.Dropped == 0 {
 		return
 	}
-	if c.skew.at == 0 || Now()-c.skew.at > int64(skewLife) {
+	if c.skew.at == 0 || shm.QuickNow()-c.skew.at > int64(skewLife) {
 		for range skewProbes {
 			c.exchange(Batch{})
 		}
@@ -186,12 +188,12 @@ func (c *Collector) send() {
 func (c *Collector) exchange(batch Batch) {
 	c.serial++
 	batch.Node, batch.Serial, batch.Offset = c.node, c.serial, c.skew.offset
-	sent := Now()
+	sent := shm.QuickNow()
 	receipt, err := c.sink(batch)
 	if err != nil {
 		return // this node is cut off for good, which the writer records
 	}
-	c.skew.learn(sent, Now(), receipt)
+	c.skew.learn(sent, shm.QuickNow(), receipt)
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.wanted = receipt.Wanted

@@ -13,6 +13,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"dragonmp.example/internal/shm"
 )
 
 // lockPatience lets the agent of a job that has just ended finish its file.
@@ -25,7 +27,7 @@ var errTaken = errors.New("another job is writing it")
 func openFile(path, program string, pid int) (*os.File, error) {
 	suffix := "." + strconv.Itoa(pid)
 	if info, err := os.Stat(path); err == nil && info.IsDir() {
-		path, suffix = filepath.Join(path, filepath.Base(program)+suffix+".json"), "."+strconv.FormatInt(Now(), 10)
+		path, suffix = filepath.Join(path, filepath.Base(program)+suffix+".json"), "."+strconv.FormatInt(shm.QuickNow(), 10)
 	} else if strings.HasSuffix(path, "/") {
 		return nil, err // opening it would call a missing folder "a directory"
 	}

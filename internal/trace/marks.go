@@ -3,6 +3,8 @@ package trace
 import (
 	"fmt"
 	"sync"
+
+	"dragonmp.example/internal/shm"
 )
 
 // marks are the launcher's own events that are not yet in the file. It makes them where it
@@ -34,7 +36,7 @@ func (w *Writer) mark(add func(at int64)) {
 	if w == nil {
 		return
 	}
-	at := Now() - w.epoch
+	at := shm.QuickNow() - w.epoch
 	w.marks.mu.Lock()
 	defer w.marks.mu.Unlock()
 	if w.marks.waiting = append(w.marks.waiting, func() { add(at) }); len(w.marks.waiting) == 1 {

@@ -93,7 +93,7 @@ func (p *Process) harvest(end *End) {
 // readSpans looks at the lanes before the ring. A span enters the ring before it leaves
 // its lane, so none is missed, and each lane's spans go out in order.
 func (p *Process) readSpans(news *News) {
-	t, now := p.tape, Now()
+	t, now := p.tape, shm.QuickNow()
 	if news.End != nil {
 		now = news.End.At
 	}
@@ -119,7 +119,7 @@ func (p *Process) readSpans(news *News) {
 		}
 	}
 	// A true count never falls, and rises by less than one a nanosecond.
-	dropped := max(min(t.dropped.Load(), uint64(Now()-p.start.At)), p.dropped)
+	dropped := max(min(t.dropped.Load(), uint64(shm.QuickNow()-p.start.At)), p.dropped)
 	news.Dropped += dropped - p.dropped
 	p.dropped = dropped
 }
@@ -130,7 +130,7 @@ func (p *Process) readRing(news *News) {
 		p.collected = recorded
 		news.Dropped++
 	}
-	now := Now() + int64(longSpan)
+	now := shm.QuickNow() + int64(longSpan)
 	for ; p.collected != recorded; p.collected++ {
 		s := spanOf(p.tape.ring[p.collected%ringSpans])
 		if s.begin <= 0 || s.end < s.begin || s.end > now {

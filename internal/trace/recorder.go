@@ -75,7 +75,7 @@ func (r *Recorder) begin(s span, name, kind string) Span {
 		r.tape.lanesUsed.Store(uint64(r.lanesUsed))
 	}
 	s.name, s.lane = r.intern(name), uint16(lane)
-	r.latest = max(Now(), r.latest+1)
+	r.latest = max(shm.QuickNow(), r.latest+1)
 	w, slot := s.words(), &r.tape.lanes[lane]
 	slot[2].Store(w[2])
 	slot[3].Store(w[3])
@@ -126,7 +126,7 @@ func (s Span) EndIfOver(least time.Duration, err error) {
 	if r == nil {
 		return
 	}
-	end, how := Now(), s.outcomeOf(err)
+	end, how := shm.QuickNow(), s.outcomeOf(err)
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	ended := r.tape.underWay(s.lane)

@@ -15,7 +15,7 @@ import (
 // A span is a task or a wait. A process's spans lie in lanes, which are its tracks in
 // the file, and those of one lane never overlap.
 type span struct {
-	begin, end int64  // by [Now]; end is 0 while it lasts
+	begin, end int64  // by [shm.Now]; end is 0 while it lasts
 	subject    uint64 // a task's index, or the ID of a wait's object
 	name       uint16 // the place in its process's names, from 1; 0 if those were full
 	kind       uint16 // likewise, of that object

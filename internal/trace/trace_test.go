@@ -86,7 +86,7 @@ func TestSpansKeepTheirNamesAndOutcomes(t *testing.T) {
 		recorder.Wait("wait "+name, "Queue", 200_000, shm.ID{Index: 4, Gen: 1 << 31}).End(err)
 	}
 	recorder.Wait("too brief", "Lock", 0, shm.ID{}).EndIfOver(time.Hour, nil)
-	p.End(End{At: Now(), How: "killed", Reason: hostile})
+	p.End(End{At: shm.QuickNow(), How: "killed", Reason: hostile})
 
 	trace := r.finish(c)
 	assert.Equal(t, "node 2 (host) pid 77 "+hostile, trace.Processes[77])
@@ -198,7 +198,7 @@ func TestPastEachBoundSpansAreCounted(t *testing.T) {
 		span.End(nil)
 	}
 	recorder.Task("fatal", 0)
-	p.End(End{At: Now(), How: "killed"})
+	p.End(End{At: shm.QuickNow(), How: "killed"})
 
 	trace := r.finish(c)
 	trace.One(t, "task", "slow")
@@ -214,7 +214,7 @@ func TestEndlessProcessesStayWithinTheFile(t *testing.T) {
 	r := newRig(t, minFileBytes)
 	c := collect(0, r.writer.Write)
 	for pid := range processes {
-		c.Start(Start{PID: pid + 1, Name: "p"}).End(End{At: Now(), How: "exited"})
+		c.Start(Start{PID: pid + 1, Name: "p"}).End(End{At: shm.QuickNow(), How: "exited"})
 	}
 	trace := r.finish(c)
 	assert.Equal(t, 2*processes, len(trace.Find("process", ""))+len(trace.Find("death", ""))+trace.Dropped)
@@ -266,7 +266,9 @@ func TestAScribbledTapeStillGivesAFile(t *testing.T) {
 		c := collect(0, r.writer.Write)
 		_, recorder := r.start(c, 1, "p")
 		random, tape := rand.New(rand.NewPCG(seed, 0)), recorder.tape
-		word := func() uint64 { return []uint64{random.Uint64(), uint64(Now()), random.Uint64N(40)}[random.IntN(3)] }
+		word := func() uint64 {
+			return []uint64{random.Uint64(), uint64(shm.QuickNow()), random.Uint64N(40)}[random.IntN(3)]
+		}
 		for range 4 {
 			for i := range 40 {
 				tape.names[i] = byte(word())
@@ -322,7 +324,7 @@ func TestAStalledFileHoldsUpNoOne(t *testing.T) {
 	c.FlushWithin(time.Hour)
 	r.writer.Note("rank 3: exited", "")
 	r.writer.Lose(1, "host", "silence")
-	marked := Now() - r.writer.epoch
+	marked := shm.QuickNow() - r.writer.epoch
 	r.writer.mu.Unlock()
 
 	require.Eventually(t, func() bool { return c.overdue.Load() == 0 }, time.Minute, time.Millisecond)
@@ -355,9 +357,9 @@ func TestANodeWithAnotherClockIsAligned(t *testing.T) {
 	c.Flush()
 	slack := c.skew.high - c.skew.low + int64(time.Millisecond)
 	time.Sleep(2 * time.Duration(slack)) // so that the process's start is no answer
-	before := Now()
+	before := shm.QuickNow()
 	recorder.Task("f", 0).End(nil)
-	after := Now()
+	after := shm.QuickNow()
 	task := r.finish(c).One(t, "task", "f")
 	at := int64(task.Begin) + r.writer.epoch - ahead
 	assert.True(t, before-slack <= at && at <= after+slack, "%d is not within %d of %d to %d", at, slack, before, after)

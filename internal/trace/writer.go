@@ -9,6 +9,8 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"dragonmp.example/internal/shm"
 )
 
 const (
@@ -67,7 +69,7 @@ func Create(o Options) (*Writer, error) {
 	if err != nil {
 		return nil, refuse(o.Path, err)
 	}
-	w := &Writer{options: o, epoch: Now(), started: time.Now(), file: file, nodes: map[int]*nodeState{}, pids: map[int]bool{}, lastPID: jobPID}
+	w := &Writer{options: o, epoch: shm.QuickNow(), started: time.Now(), file: file, nodes: map[int]*nodeState{}, pids: map[int]bool{}, lastPID: jobPID}
 	w.beginJob()
 	if err := w.write(false); err != nil {
 		return nil, errors.Join(refuse(o.Path, err), file.Close())
@@ -80,7 +82,7 @@ func Create(o Options) (*Writer, error) {
 
 // Write is a [Sink].
 func (w *Writer) Write(b Batch) (Receipt, error) {
-	received := Now()
+	received := shm.QuickNow()
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if w.file == nil {
@@ -97,7 +99,7 @@ func (w *Writer) Write(b Batch) (Receipt, error) {
 			w.flush(false)
 		}
 	}
-	return Receipt{received, Now(), w.wanted}, nil
+	return Receipt{received, shm.QuickNow(), w.wanted}, nil
 }
 
 func (w *Writer) node(index int) *nodeState {
@@ -134,7 +136,7 @@ func (w *Writer) takeNews(n *nodeState, b *Batch, news News) {
 		}
 	}
 	if w.dropped += t.dropped - before; t.dropped != before {
-		w.countDrops(t, Now()-w.epoch)
+		w.countDrops(t, shm.QuickNow()-w.epoch)
 	}
 	if end := news.End; end != nil {
 		w.endProcess(t, end.At+shift, end.How, end.Reason)
@@ -158,7 +160,7 @@ func (w *Writer) Close() {
 	defer w.mu.Unlock()
 	w.writeMarks()
 	for _, index := range slices.Sorted(maps.Keys(w.nodes)) {
-		w.endAll(w.nodes[index], Now()-w.epoch, "ended with the job", "its agent did not report its end")
+		w.endAll(w.nodes[index], shm.QuickNow()-w.epoch, "ended with the job", "its agent did not report its end")
 	}
 	w.flush(true)
 	if err := w.file.Close(); err != nil && !w.broken {

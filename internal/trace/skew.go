@@ -1,32 +1,5 @@
 package trace
 
-import (
-	"math"
-	"sync"
-	"time"
-
-	"dragonmp.example/internal/shm"
-)
-
-// Now is [shm.Now] without its system call.
-func Now() int64 {
-	t, reading := anchor()
-	return reading + int64(time.Since(t))
-}
-
-// anchor ties Go's clock to the node's, by the quickest of a few readings.
-var anchor = sync.OnceValues(func() (t time.Time, reading int64) {
-	best := time.Duration(math.MaxInt64)
-	for range 8 {
-		before := time.Now()
-		now := shm.Now()
-		if took := time.Since(before); took < best {
-			best, t, reading = took, before.Add(took/2), now
-		}
-	}
-	return t, reading
-})
-
 // maxDrift is how many nanoseconds pass, at least, while two clocks part by one.
 const maxDrift = 10_000
 

@@ -1,0 +1,26 @@
+package shm
+
+import (
+	"math"
+	"sync"
+	"time"
+)
+
+// QuickNow is [Now] without its system call. It may be ahead by the time that one of those takes.
+func QuickNow() int64 { return clockOrigin() + int64(sinceStart()) }
+
+// clockOrigin is the zero of sinceStart, by [Now]. A delay between the two readings can only
+// make it later, so the earliest of a few is the best.
+var clockOrigin = sync.OnceValue(func() int64 {
+	origin := int64(math.MaxInt64)
+	for range 8 {
+		elapsed := sinceStart()
+		origin = min(origin, Now()-int64(elapsed))
+	}
+	return origin
+})
+
+// nodeTime gives a time by [Now]. One that is too far off for that becomes a century.
+func nodeTime(t time.Time) int64 {
+	return clockOrigin() + int64(min(t.Sub(started), 100*365*24*time.Hour))
+}

@@ -29,21 +29,21 @@ func newChannel[T any](ctx context.Context, p *payload[T], kind uint8, flags shm
 
 // put sends *v. The limit applies if the channel has none of its own.
 func (p *payload[T]) put(ctx context.Context, channel *session.Handle, v *T, limit uint64) error {
+	if node, id := session.NodeOf(channel); node != nil && limit == 0 && ctx.Err() == nil {
+		var room codec.Room
+		if size := p.cached.Load().EncodeFlat(&room, v); size > 0 && node.PutQuickly(id, [][]byte{room[:size]}) {
+			return nil
+		}
+	}
+	return p.putAny(ctx, channel, v, limit)
+}
+
+// putAny is put for what cannot go straight from the stack to the channel.
+func (p *payload[T]) putAny(ctx context.Context, channel *session.Handle, v *T, limit uint64) error {
 	c, err := p.codec()
 	if err != nil {
 		return err
 	}
-	if node, id := session.NodeOf(channel); node != nil && limit == 0 && ctx.Err() == nil {
-		var room codec.Room
-		if size := c.EncodeFlat(&room, v); size > 0 && node.PutQuickly(id, [][]byte{room[:size]}) {
-			return nil
-		}
-	}
-	return putAny(ctx, c, channel, v, limit)
-}
-
-// putAny is put for what cannot go straight from the stack to the channel.
-func putAny[T any](ctx context.Context, c *codec.Codec[T], channel *session.Handle, v *T, limit uint64) (err error) {
 	encoded := codec.GetBuffer()
 	defer encoded.Release()
 	if err := c.Encode(encoded, *v); err != nil {
@@ -105,16 +105,12 @@ var idleBuffers = sync.Pool{New: func() any { return new([shm.SmallMessage]byte)
 
 // get takes a message into the zero value *v. If old is not nil, the result may take its
 // memory. If it is another language's, a message that does not fit there stays.
-func (p *payload[T]) get(ctx context.Context, channel *session.Handle, noWait bool, v, old *T) error {
-	c, err := p.codec()
-	if err != nil {
-		return err
-	}
+func (p *payload[T]) get(ctx context.Context, channel *session.Handle, noWait bool, v, old *T) (err error) {
 	node, id := session.NodeOf(channel)
 	if node != nil && ctx.Err() != nil {
 		node = nil
 	}
-	if node != nil && c.Flat() {
+	if c := p.cached.Load(); node != nil && c.Flat() {
 		var room codec.Room
 		size, number := node.GetQuickly(id, room[:], 0, noWait)
 		if number != 0 {
@@ -127,13 +123,17 @@ func (p *payload[T]) get(ctx context.Context, channel *session.Handle, noWait bo
 			node = nil // more room would not help
 		}
 	}
-	*v, err = getAny(ctx, c, node, channel, noWait, old)
+	*v, err = p.getAny(ctx, node, channel, noWait, old)
 	return err
 }
 
 // getAny is get for what cannot come straight from the channel to the stack. It first
 // tries the quick way on node, unless that is nil.
-func getAny[T any](ctx context.Context, c *codec.Codec[T], node *shm.Node, channel *session.Handle, noWait bool, old *T) (v T, err error) {
+func (p *payload[T]) getAny(ctx context.Context, node *shm.Node, channel *session.Handle, noWait bool, old *T) (v T, err error) {
+	c, err := p.codec()
+	if err != nil {
+		return v, err
+	}
 	var want codec.Want
 	if old != nil {
 		if room, foreign := any(old).(*codec.Plain); foreign {

@@ -69,5 +69,10 @@ func wrap(call string, err error) error {
 	if err == nil {
 		return nil
 	}
-	return fmt.Errorf("mp: %s: %w", call, err)
+	return inCall(call, err)
 }
+
+// inCall is kept apart so that wrap is inlined.
+//
+//go:noinline
+func inCall(call string, err error) error { return fmt.Errorf("mp: %s: %w", call, err) }

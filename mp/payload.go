@@ -19,11 +19,6 @@ func (p *payload[T]) codec() (*codec.Codec[T], error) {
 	if c := p.cached.Load(); c != nil {
 		return c, nil
 	}
-	return p.findCodec()
-}
-
-// findCodec is apart so that codec is inlined.
-func (p *payload[T]) findCodec() (*codec.Codec[T], error) {
 	c, err := codec.For[T]()
 	if err == nil {
 		p.cached.Store(c)

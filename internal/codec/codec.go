@@ -42,10 +42,7 @@ func (c *Codec[T]) Encode(b *Buffer, v T) error {
 // Decode reads data, which must hold exactly one value. The result shares no
 // memory with data. If data changes during the call, the result is an error or
 // some value of type T.
-func (c *Codec[T]) Decode(data []byte) (v T, err error) {
-	err = c.decodeInto(data, &v, nil)
-	return v, err
-}
+func (c *Codec[T]) Decode(data []byte) (T, error) { return c.decode(data, nil) }
 
 // DecodeOver is Decode, but if T is a slice of bytes or numbers, the result takes
 // the memory of old if that has the capacity. A [Plain] always takes it. Old may be nil.
@@ -54,22 +51,17 @@ func (c *Codec[T]) DecodeOver(data []byte, old *T) (v T, err error) {
 		at[Plain](addressOf(&v)).Data, err = at[Plain](addressOf(old)).receive(data)
 		return v, err
 	}
-	err = c.decodeInto(data, &v, old)
-	return v, err
+	return c.decode(data, old)
 }
 
-// decodeInto fills the zero value *v, and leaves it zero on error.
-func (c *Codec[T]) decodeInto(data []byte, v, old *T) (err error) {
-	if pl := c.plan; pl.boxed {
-		box := pl.alloc()
-		if err = pl.decodeRoot(data, box, nil); err == nil {
-			*v = *at[T](box)
-		}
-	} else if err = pl.decodeRoot(data, addressOf(v), addressOf(old)); err != nil {
-		var zero T
-		*v = zero
+func (c *Codec[T]) decode(data []byte, old *T) (v T, err error) {
+	if c.plan.boxed {
+		box := c.plan.alloc()
+		err = c.plan.decodeRoot(data, box, nil)
+		return *at[T](box), err
 	}
-	return err
+	err = c.plan.decodeRoot(data, addressOf(&v), addressOf(old))
+	return v, err
 }
 
 // Signature describes the shape of T. Types that differ only in their Go names

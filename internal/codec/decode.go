@@ -1,14 +1,15 @@
 package codec
 
 import (
+	"cmp"
 	"encoding/binary"
 	"fmt"
 	"math"
 	"time"
 )
 
-// decodeRoot reads the one value in data into the zero value at p. A slice of bytes or
-// numbers may take the memory of the one at old.
+// decodeRoot reads the one value in data into the zero value at p, which an error leaves
+// zero. A slice of bytes or numbers may take the memory of the one at old.
 func (pl *plan) decodeRoot(data []byte, p, old pointer) error {
 	var d decoder
 	d.data, d.budget = data, len(data)+spareBudget
@@ -16,15 +17,15 @@ func (pl *plan) decodeRoot(data []byte, p, old pointer) error {
 		s := at[sliceHeader](old)
 		d.spare = bytesAt(s.data, s.cap*int(pl.elem.size))
 	}
+	var err error
 	if !d.decodeCommon(pl.op, p) {
-		if err := d.decode(pl, p, 0); err != nil {
-			return rooted("decode", pl.typ, err)
-		}
+		err = d.decode(pl, p, 0)
 	}
-	if d.pos != len(data) {
-		return rooted("decode", pl.typ, d.end())
+	if err == nil && d.pos == len(data) {
+		return nil
 	}
-	return nil
+	pl.valueAt(p).SetZero()
+	return rooted("decode", pl.typ, cmp.Or(err, d.end()))
 }
 
 // decodeCommon is decode for the commonest values in the forms that we write, at a

@@ -52,14 +52,25 @@ func (f *flatness) add(pl *plan, offset uintptr) bool {
 	return f.fixed <= len(Room{})
 }
 
-// Flat reports whether [Codec.DecodeFlat] may be called.
-func (c *Codec[T]) Flat() bool { return c.plan.flat != nil }
+// Flat reports whether [Codec.DecodeFlat] may be called. It is false for a nil Codec.
+func (c *Codec[T]) Flat() bool { return c != nil && c.plan.flat != nil }
 
-// EncodeFlat encodes *v in room, and returns its size. It returns 0 if T is not flat or
+// EncodeFlat encodes *v in room, and returns its size. It returns 0 if c is not Flat or
 // the value may not fit.
-func (c *Codec[T]) EncodeFlat(room *Room, v *T) int { return c.plan.encodeFlat(room, addressOf(v)) }
+func (c *Codec[T]) EncodeFlat(room *Room, v *T) int {
+	if c == nil {
+		return 0
+	}
+	return c.plan.encodeFlat(room, addressOf(v))
+}
 
 func (pl *plan) encodeFlat(room *Room, p pointer) int {
+	if pl.op == opBytes { // the commonest, without three calls
+		if data := *at[[]byte](p); data != nil && len(data) <= len(room)-longestHead {
+			room[0], room[1] = codeBin8, byte(len(data))
+			return 2 + copy(room[2:], data)
+		}
+	}
 	if pl.flat == nil {
 		return 0
 	}
@@ -82,5 +93,5 @@ func (pl *plan) encodeFlat(room *Room, p pointer) int {
 // DecodeFlat is Decode of the start of room into the zero value *v, or DecodeOver if
 // old is not nil. On error *v is zero again.
 func (c *Codec[T]) DecodeFlat(room *Room, size int, v, old *T) error {
-	return c.decodeInto(at[Room](hide(addressOf(room)))[:size], v, old)
+	return c.plan.decodeRoot(at[Room](hide(addressOf(room)))[:size], addressOf(v), addressOf(old))
 }

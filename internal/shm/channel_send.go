@@ -154,7 +154,7 @@ func (n *Node) sendRecord(c *Call, o object, tail uint64, s stamp, data [][]byte
 func (n *Node) writeRecord(o object, tail uint64, s stamp, data [][]byte, staged block) {
 	// A receiver has read these lines since they were last written, and the commit
 	// would have to wait for each.
-	for ahead := uint64(0); ahead < min(s.size(), 256); ahead += 64 {
+	for ahead := uint64(0); ahead < min(s.size(), 256); ahead += 128 {
 		prefetch(n.address(tail) + uintptr(512+ahead))
 	}
 	// Old payload where the next stamp goes could pass for one.

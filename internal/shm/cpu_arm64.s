@@ -8,4 +8,5 @@ TEXT ·pause(SB), NOSPLIT, $0-0
 TEXT ·prefetch(SB), NOSPLIT, $0-8
 	MOVD address+0(FP), R0
 	PRFM (R0), PSTL1KEEP
+	PRFM 64(R0), PSTL1KEEP
 	RET

@@ -59,7 +59,6 @@ func Start(a *agent.Agent, mesh *transport.Mesh, nodes []control.Node, addresses
 		visitors: map[shm.Owner]*visitor{}, slow: map[shm.ID]chan struct{}{},
 	}
 	a.Serve(nodes)
-	mesh.SendFrom(node.File(), node.Mapping())
 	mesh.Start(addresses, g)
 	go g.carry(channel)
 	return g, nil

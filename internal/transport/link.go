@@ -50,7 +50,6 @@ type link struct {
 	cause      error // the latest failure
 	strikes    int
 	struckAt   uint64
-	lentPages  bool // see pages
 }
 
 // run keeps the link connected until the node is lost or the mesh closes.
@@ -64,24 +63,14 @@ func (l *link) run() {
 	}
 
 	l.mu.Lock()
-	l.out, l.ended = outbox{dones: l.out.dones}, true
-	l.mu.Unlock()
-	if !l.lentPages {
-		l.giveBack()
-	}
-	if l.ctx.Err() == nil {
-		l.mesh.handler.Lost(l.node, err)
-	}
-}
-
-// giveBack calls, once, the done of each frame that an ended link had not delivered.
-func (l *link) giveBack() {
-	l.mu.Lock()
 	dones := l.out.dones
-	l.out.dones = nil
+	l.out, l.ended = outbox{}, true
 	l.mu.Unlock()
 	for _, done := range dones {
 		done()
+	}
+	if l.ctx.Err() == nil {
+		l.mesh.handler.Lost(l.node, err)
 	}
 }
 

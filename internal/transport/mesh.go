@@ -60,7 +60,6 @@ type Mesh struct {
 	started chan struct{} // closed once peers and handler are set
 	peers   [][]string
 	handler Handler
-	pages   pages
 
 	ctx    context.Context
 	cancel context.CancelFunc
@@ -117,8 +116,8 @@ func (m *Mesh) Start(peers [][]string, h Handler) {
 //
 // The header is copied, and so is the body if done is nil. Otherwise the body
 // must stay as it is until done is called, which happens once: when the frame
-// is acknowledged, the node is lost or the mesh is closed (but see [pages]). Done
-// is called on another goroutine, under the rules for a [Handler].
+// is acknowledged, the node is lost or the mesh is closed. Done is called on
+// another goroutine, under the rules for a [Handler].
 //
 // With more, the frame may wait for a Flush, or for a Send without more to any
 // node, so that several frames share a write.
@@ -179,13 +178,12 @@ func (m *Mesh) Drop(node int) {
 	if l := m.link(node); l != nil {
 		l.drop()
 		<-l.finished
-		l.giveBack()
 	}
 }
 
 // Close ends every link, without waiting for frames on their way, and without
 // calling Lost. When it returns, the done of every queued frame has been called,
-// except as [pages] says, and the handler is not called again.
+// and the handler is not called again.
 func (m *Mesh) Close() error {
 	m.Flush()
 	m.mu.Lock()

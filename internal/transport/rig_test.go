@@ -26,21 +26,13 @@ func (tcpRig) fabric(_ testing.TB, sockets Fabric) Fabric { return sockets }
 
 func (tcpRig) cutPair(t *testing.T, cfg Config, budget func() int64) []*node {
 	meshes, peers := listenAll(t, 2, cfg)
-	return startAll(t, meshes, behindProxies(t, peers, cutAfter(budget)))
+	return startAll(t, meshes, behindProxies(t, peers, func(to, from net.Conn) { _, _ = io.CopyN(to, from, budget()) }))
 }
 
 func (tcpRig) silencedPair(t *testing.T, cfg Config, budget int64) []*node {
 	meshes, peers := listenAll(t, 2, cfg)
-	return startAll(t, meshes, behindProxies(t, peers, silenceAfter(budget)))
-}
-
-func cutAfter(budget func() int64) func(to, from net.Conn) {
-	return func(to, from net.Conn) { _, _ = io.CopyN(to, from, budget()) }
-}
-
-func silenceAfter(budget int64) func(to, from net.Conn) {
 	var pulled atomic.Bool
-	return func(to, from net.Conn) {
+	return startAll(t, meshes, behindProxies(t, peers, func(to, from net.Conn) {
 		if !pulled.Load() {
 			if _, err := io.CopyN(to, from, budget); err != nil {
 				return
@@ -48,5 +40,5 @@ func silenceAfter(budget int64) func(to, from net.Conn) {
 			pulled.Store(true)
 		}
 		dropped(from)
-	}
+	}))
 }

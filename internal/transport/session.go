@@ -42,7 +42,7 @@ type session struct {
 // which has yet to hear the reply to its greeting.
 func (l *link) open(c net.Conn, peer *greeting) *session {
 	s := &session{
-		wire: newWire(c, l.mesh.pages), link: l, lastPulse: 1,
+		wire: newWire(c), link: l, lastPulse: 1,
 		turn: make(chan struct{}, 1), failed: make(chan error, 1), stopped: make(chan struct{}),
 		ackTimer: time.NewTimer(time.Hour),
 	}
@@ -99,7 +99,6 @@ func (s *session) stop() {
 	s.socket.Close()
 	s.users.Wait()
 	s.ackTimer.Stop()
-	s.link.lentPages = s.link.lentPages || s.lentPages
 }
 
 // heard reports whether the peer showed life since the last call. A reader that

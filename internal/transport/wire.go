@@ -24,9 +24,6 @@ type wire struct {
 	tls    *tls.Conn
 	tap    *tap
 
-	pages     pages
-	lentPages bool // the socket has been given some, and not a copy
-
 	// pulse counts the starts of reads and their successful ends, so it is odd
 	// while the reader waits for the peer.
 	pulse atomic.Uint64
@@ -54,8 +51,8 @@ func socketOf(c net.Conn) net.Conn {
 	return c
 }
 
-func newWire(c net.Conn, p pages) *wire {
-	w := &wire{conn: c, socket: socketOf(c), pages: p}
+func newWire(c net.Conn) *wire {
+	w := &wire{conn: c, socket: socketOf(c)}
 	if t, ok := c.(*tls.Conn); ok {
 		if tap, ok := t.NetConn().(*tap); ok {
 			w.tls, w.tap = t, tap
@@ -140,11 +137,7 @@ func (w *wire) writeDescriptor(fd uintptr) bool {
 // write finishes the batch, however long that takes.
 func (w *wire) write() (err error) {
 	for err == nil && w.advance() {
-		if w.raw != nil && len(w.ready[1]) > writeSize {
-			w.writePages()
-		}
 		switch {
-		case len(w.ready[0])+len(w.ready[1]) == 0:
 		case len(w.ready[1]) == 0:
 			_, err = w.socket.Write(w.ready[0])
 		case w.stream != nil && len(w.ready[1]) > writeSize:

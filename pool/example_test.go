@@ -147,3 +147,26 @@ func ExampleInitializer() {
 	fmt.Println(pool.Map(ctx, p, price, []string{"cake", "tea", "cake"}))
 	// Output: [5 3 5] <nil>
 }
+
+func ExamplePool_Stats() {
+	ctx := context.Background()
+	p, err := pool.New(ctx, pool.Workers(2))
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer p.Close()
+	if _, err := pool.Map(ctx, p, cube, make([]int, 1000)); err != nil {
+		log.Fatal(err)
+	}
+
+	stats, err := p.Stats(ctx)
+	if err != nil {
+		log.Fatal(err)
+	}
+	var items int64
+	for _, w := range stats.Workers {
+		items += w.Items // each also has its time computing and its time waiting
+	}
+	fmt.Println(len(stats.Workers), "workers,", items, "items done,", stats.Queued, "queued")
+	// Output: 2 workers, 1000 items done, 0 queued
+}

@@ -7,8 +7,8 @@ const (
 	// little, and little enough that another call soon gets its turn.
 	shipmentWork = time.Millisecond
 	// If no one looks at a call's results before its end, its shipments are longer. Each
-	// time that the caller wakes, it takes a CPU from a worker for tens of microseconds.
-	unhurriedWork = 4 * time.Millisecond
+	// time that the caller wakes, it takes a CPU from a worker for up to 100 µs.
+	unhurriedWork = 8 * time.Millisecond
 
 	// The most that is sent together unless ChunkSize asks for more.
 	batchItems = 4096

@@ -31,9 +31,8 @@ type Meter struct {
 
 // NewMeter returns a Meter that is stopped.
 func (n *Node) NewMeter() Meter {
-	// In this order, a delay between the two can only make a running item look shorter.
-	elapsed := sinceStart()
-	return Meter{n: n, slot: slotAt(n.slot), origin: time.Duration(Now()) - elapsed}
+	// An origin that is late can only make a running item look shorter.
+	return Meter{n: n, slot: slotAt(n.slot), origin: time.Duration(clockOrigin())}
 }
 
 // Start begins a stretch of computing.

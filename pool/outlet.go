@@ -6,10 +6,6 @@ import (
 	"dragonmp.example/internal/codec"
 )
 
-// takeLimit is how many outcomes the consumer takes at once. The input hears of
-// its progress between takes.
-const takeLimit = 256
-
 type outcome[R any] struct {
 	value R
 	err   error
@@ -17,11 +13,13 @@ type outcome[R any] struct {
 	known bool
 }
 
-// A page holds outcomes that wait for earlier ones. A large pool can have millions, and
-// growing one slice for them would stall it.
+// A page holds outcomes from their arrival until the consumer has had them. A large pool
+// can have millions behind one slow item, and copying those would stall it.
 type page[R any] [pageLength]outcome[R]
 
-const pageLength = 64
+// pageLength is also the most that the consumer takes at once. The input hears of its
+// progress between takes.
+const pageLength = 256
 
 // An outlet is the sink of an IMap. It puts outcomes in order, and holds them for
 // the consumer.
@@ -32,16 +30,18 @@ type outlet[R any] struct {
 
 	// These belong to the call's goroutine.
 	early []*page[R] // by position, from the one that holds next
-	spare []*page[R]
-	next  int // the first position that has not been passed on
-	count int // if not ordered, outcomes so far
-	added int // bytes since the last flush
+	next  int        // the first position that has not been passed on
+	count int        // if not ordered, outcomes so far
+	added int        // bytes since the last flush
 
-	// These belong to the consumer, which exchanges stock for ready.
-	stock, taken, untaken []outcome[R]
+	// These belong to the consumer.
+	taken []outcome[R]
+	had   int // the position after those
 
 	mu      sync.Mutex
-	ready   []outcome[R]
+	ready   []*page[R] // those that begin before known, from the one that taken is in
+	known   int        // next, as last passed on
+	spare   []*page[R]
 	arrived chan struct{}
 	ended   chan struct{}
 	err     error // set before ended is closed
@@ -69,13 +69,20 @@ func (o *outlet[R]) add(index int, result outcome[R]) {
 	}
 	number := index/pageLength - o.next/pageLength
 	for len(o.early) <= number {
-		if last := len(o.spare) - 1; last >= 0 {
-			o.early, o.spare = append(o.early, o.spare[last]), o.spare[:last]
-		} else {
-			o.early = append(o.early, new(page[R]))
-		}
+		o.early = append(o.early, o.newPage())
 	}
 	o.early[number][index%pageLength] = result
+}
+
+func (o *outlet[R]) newPage() (p *page[R]) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	last := len(o.spare) - 1
+	if last < 0 {
+		return new(page[R])
+	}
+	p, o.spare = o.spare[last], o.spare[:last]
+	return p
 }
 
 func (o *outlet[R]) nextIsKnown() bool {
@@ -92,12 +99,14 @@ func (o *outlet[R]) flush() {
 	}
 	o.mu.Lock()
 	for o.nextIsKnown() {
-		first := &o.early[0][o.next%pageLength]
-		o.ready, *first = append(o.ready, *first), outcome[R]{}
+		if o.next%pageLength == 0 {
+			o.ready = append(o.ready, o.early[0])
+		}
 		if o.next++; o.next%pageLength == 0 {
-			o.early, o.spare = o.early[1:], append(o.spare, o.early[0])
+			o.early = o.early[1:]
 		}
 	}
+	o.known = o.next
 	o.mu.Unlock()
 	select {
 	case o.arrived <- struct{}{}:
@@ -122,14 +131,7 @@ func (o *outlet[R]) take() []outcome[R] {
 	})
 	clear(o.taken)
 	for ended := false; ; {
-		if len(o.untaken) == 0 {
-			o.mu.Lock()
-			o.stock, o.ready = o.ready, o.stock[:0]
-			o.mu.Unlock()
-			o.untaken = o.stock
-		}
-		n := min(len(o.untaken), takeLimit)
-		if o.taken, o.untaken = o.untaken[:n], o.untaken[n:]; n > 0 {
+		if o.advance(); len(o.taken) > 0 {
 			return o.taken
 		}
 		if ended {
@@ -140,5 +142,19 @@ func (o *outlet[R]) take() []outcome[R] {
 		case <-o.ended:
 			ended = true
 		}
+	}
+}
+
+// advance moves taken on to the outcomes that follow it in one page, if there are any.
+func (o *outlet[R]) advance() {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	first := o.had % pageLength
+	if first == 0 && len(o.taken) > 0 {
+		o.ready, o.spare = o.ready[1:], append(o.spare, o.ready[0])
+	}
+	o.taken = nil
+	if n := min(o.known-o.had, pageLength-first); n > 0 {
+		o.taken, o.had = o.ready[0][first:first+n], o.had+n
 	}
 }

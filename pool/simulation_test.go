@@ -136,7 +136,7 @@ func (s *simStream) flush() {
 	s.outlet.flush()
 	s.courier.enter()
 	defer s.courier.leave()
-	for len(s.ready)+len(s.untaken) > 0 {
+	for s.had < s.known {
 		for _, o := range s.take() {
 			if int64(o.value) == s.consumed.Add(1)-1 && o.err == nil {
 				s.right++

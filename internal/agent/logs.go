@@ -12,7 +12,7 @@ import (
 )
 
 // latchPatience bounds the wait for a latch of an inbox. Once the job has ended, no one
-// releases those of the dead.
+// releases those of its dead senders.
 const latchPatience = 500 * time.Millisecond
 
 // logInboxes are the channels in which this node's processes receive their descendants'
@@ -23,10 +23,11 @@ type logInboxes struct {
 }
 
 // noteLogInbox learns of a process's inbox from the first child that it starts.
-func (a *Agent) noteLogInbox(parent shm.Owner, logs control.Logs) {
-	if logs.Receiver != parent {
+func (a *Agent) noteLogInbox(parent *member, logs control.Logs) {
+	if logs.Receiver != parent.owner {
 		return
 	}
+	parent.receivesLogs.Store(true)
 	a.logs.mu.Lock()
 	defer a.logs.mu.Unlock()
 	if a.ctx.Err() != nil {
@@ -35,7 +36,7 @@ func (a *Agent) noteLogInbox(parent shm.Owner, logs control.Logs) {
 	if a.logs.byOwner == nil {
 		a.logs.byOwner = map[shm.Owner]shm.ID{}
 	}
-	a.logs.byOwner[parent] = logs.Inbox
+	a.logs.byOwner[parent.owner] = logs.Inbox
 }
 
 // rescueLogs prints the records that a dead process's handler never got.

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"sync"
+	"sync/atomic"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -37,7 +38,8 @@ type member struct {
 
 	leases sync.WaitGroup // those that the agent keeps for it
 
-	leaseNotes []control.LeaseNote // guarded by Agent.mu
+	leaseNotes   []control.LeaseNote // guarded by Agent.mu
+	receivesLogs atomic.Bool
 
 	dead     chan struct{}
 	markDead func()
@@ -160,12 +162,13 @@ func (a *Agent) attend(m *member) {
 		}
 	}()
 	<-m.dead
+	// Passing its last requests on may need a latch that it died with. So may printing its
+	// log records, which is done even at the job's end.
+	if !m.founder && a.ctx.Err() == nil || m.receivesLogs.Load() {
+		a.node.Unlatch(m.owner)
+	}
 	if m.founder {
 		a.end(errFounderGone)
-	}
-	// Passing its last requests on may need a latch that it died with.
-	if a.ctx.Err() == nil {
-		a.node.Unlatch(m.owner)
 	}
 	// What it asked for before it died can still be read.
 	_ = m.conn.Control(func(fd int) { _ = unix.Shutdown(fd, unix.SHUT_RD) })

@@ -16,7 +16,7 @@ import (
 
 // startAnywhere starts a process here, or passes the request to its node.
 func (a *Agent) startAnywhere(parent *member, request *control.Start) {
-	a.noteLogInbox(parent.owner, request.Assignment.Logs)
+	a.noteLogInbox(parent, request.Assignment.Logs)
 	if err := a.offer(request, parent.pid); err != nil {
 		request.Failure = a.startFailure(err)
 	}

@@ -167,10 +167,8 @@ func (p *Process[R]) Wait(ctx context.Context) (R, error) {
 // await sets p.outcome.
 func (p *Process[R]) await(ctx context.Context) error {
 	exit, err := session.AwaitExit(ctx, p.h)
-	if err != nil {
-		return err
-	}
-	if err := logs.Await(ctx); err != nil {
+	// One that was lost with its node may have logged why.
+	if err = cmp.Or(err, logs.Await(ctx)); err != nil {
 		return err
 	}
 	var writeErr error

@@ -90,6 +90,45 @@ func TestDeliveryOutlivesAFaultyHandler(t *testing.T) {
 	assert.Regexp(t, `(?s)out of ink.*msg=counting .* i=0\n`, stderr)
 }
 
+// A narrowHandler looks its levels up in a table.
+type narrowHandler struct{ *recorder }
+
+func (narrowHandler) Enabled(_ context.Context, level slog.Level) bool {
+	return [...]bool{false, true, true, true}[(level-slog.LevelDebug)/4]
+}
+
+func TestAHandlerNeedNotKnowTheLevelsThatAreTried(t *testing.T) {
+	h := use(t, narrowHandler{new(recorder)})
+	for _, level := range []slog.Level{slog.LevelDebug, slog.LevelInfo} {
+		_, err := call(testenv.Context(t), tryLevel, int(level))
+		require.NoError(t, err)
+	}
+	require.Len(t, h.all(), 1)
+	assert.Equal(t, slog.LevelInfo, h.all()[0].Level)
+}
+
+var free = worker.Register("free", func(ctx context.Context, p *mp.Process[worker.Info]) (none, error) {
+	_, err := p.Wait(ctx)
+	return none{}, errors.Join(err, p.Free())
+})
+
+func TestAWaitThatFailsWaitsForTheHandlerToo(t *testing.T) {
+	ctx, release := testenv.Context(t), make(chan struct{})
+	h := use(t, &recorder{before: func(context.Context, slog.Record) { <-release }})
+	p, err := mp.Start(ctx, say, "last words")
+	require.NoError(t, err)
+	freer, err := mp.Start(ctx, free, p)
+	require.NoError(t, err)
+	_, err = mp.Wait(ctx, freer)
+	require.NoError(t, err)
+	time.AfterFunc(20*time.Millisecond, func() { close(release) })
+	_, err = p.Wait(ctx)
+	assert.ErrorIs(t, err, mp.ErrClosed)
+	assert.Equal(t, []string{"last words"}, h.messages())
+	_, err = freer.Wait(ctx)
+	assert.NoError(t, err)
+}
+
 var sayAndStay = worker.Register("sayAndStay", func(ctx context.Context, said *mp.Event) (none, error) {
 	slog.Info("first")
 	slog.Info("second", "n", 2)
@@ -147,6 +186,49 @@ func TestADetachedGrandchildIsStillHeard(t *testing.T) {
 		_, err = orphan.Wait(ctx)
 		require.NoError(t, err)
 		assert.Len(t, h.all(), flood)
+	})
+}
+
+var detachListener = worker.Register("detachListener", func(ctx context.Context, ready *mp.Queue[*mp.Process[none]]) (none, error) {
+	slog.Info("ahead of the word that it is detached")
+	asked, err := mp.NewEvent(ctx)
+	if err != nil {
+		return none{}, err
+	}
+	orphan, err := mp.Start(context.WithoutCancel(ctx), askAndAwaitDebug, asked, mp.Detached())
+	if err != nil {
+		return none{}, err
+	}
+	return none{}, errors.Join(asked.Wait(ctx), ready.Put(ctx, orphan))
+})
+
+var askAndAwaitDebug = worker.Register("askAndAwaitDebug", func(ctx context.Context, asked *mp.Event) (none, error) {
+	for !slog.Default().Enabled(ctx, slog.LevelDebug) {
+		if err := errors.Join(asked.Set(), ctx.Err()); err != nil {
+			return none{}, err
+		}
+		time.Sleep(time.Millisecond)
+	}
+	return none{}, nil
+})
+
+func TestALevelReachesAGrandchildThatIsNotYetKnownToBeDetached(t *testing.T) {
+	testenv.InOwnJob(t, 1, func(ctx context.Context) {
+		release := make(chan struct{})
+		h := use(t, &recorder{before: func(context.Context, slog.Record) { <-release }})
+		ready, err := mp.NewQueue[*mp.Process[none]](ctx)
+		require.NoError(t, err)
+		p, err := mp.Start(ctx, detachListener, ready)
+		require.NoError(t, err)
+		orphan, err := ready.Get(ctx)
+		require.NoError(t, err)
+		_, err = mp.Wait(ctx, p)
+		require.NoError(t, err)
+		require.NoError(t, p.Free())
+		h.level.Set(slog.LevelDebug)
+		close(release)
+		_, err = orphan.Wait(ctx)
+		assert.NoError(t, err)
 	})
 }
 

@@ -36,7 +36,12 @@ func currentFilter() *filter {
 	return f
 }
 
-func (f *filter) takes(level slog.Level) bool { return f.logger.Handler().Enabled(delivery, level) }
+// takes counts a panic as a yes. The level may be one that the program never uses, and
+// the handler is asked again about each record.
+func (f *filter) takes(level slog.Level) (yes bool) {
+	defer func() { yes = recover() != nil || yes }()
+	return f.logger.Handler().Enabled(delivery, level)
+}
 
 // holds is a quick check that the filter is still the current one.
 func (f *filter) holds() bool {
@@ -82,8 +87,9 @@ func (r *receiver) publish(ctx context.Context, lowest slog.Level) error {
 	defer o.End()
 	o.Data = [][]byte{binary.LittleEndian.AppendUint64(nil, uint64(lowest))}
 	err := o.Do(ctx)
+	// A message that is still to be taken may say that a descendant is detached.
 	var listening bool
-	if r.update(func() { listening = r.hasChildren() }); err != nil || !listening {
+	if r.update(func() { listening = r.hasChildren() || r.sent() > r.finished.Load() }); err != nil || !listening {
 		return err
 	}
 	var nodes errgroup.Group

@@ -1,5 +1,31 @@
 package session
 
+import (
+	"cmp"
+	"fmt"
+)
+
+// The kinds of handle. The numbers are part of the wire format.
+const (
+	KindInternal uint8 = iota + 1
+	KindQueue
+	KindLock
+	KindValue
+	KindProcess
+	KindConn
+	KindJoinableQueue
+	KindRLock
+	KindSemaphore
+	KindEvent
+	KindCondition
+	KindBarrier
+	KindArray
+	KindSharedMemory
+	KindShared
+	KindDict
+	KindGroup
+)
+
 // A condition's handle says in its Part what its lock is, unless that is a Lock that it was given.
 const (
 	PartOwnLock = 1 // to be freed with it
@@ -19,4 +45,9 @@ func KindName(kind uint8) string {
 		return ""
 	}
 	return kindNames[kind]
+}
+
+// Label names an object for people, by its kind, node, index and generation.
+func Label(h Handle) string {
+	return fmt.Sprintf("%s#%d.%d.%d", cmp.Or(KindName(h.Kind), "Object"), h.Node, h.ID, h.Gen)
 }

@@ -16,27 +16,6 @@ import (
 // A Handle names an object anywhere in the job.
 type Handle = codec.Handle
 
-// The kinds of handle. The numbers are part of the wire format.
-const (
-	KindInternal uint8 = iota + 1
-	KindQueue
-	KindLock
-	KindValue
-	KindProcess
-	KindConn
-	KindJoinableQueue
-	KindRLock
-	KindSemaphore
-	KindEvent
-	KindCondition
-	KindBarrier
-	KindArray
-	KindSharedMemory
-	KindShared
-	KindDict
-	KindGroup
-)
-
 var (
 	errZeroHandle    = errors.New("the handle is a zero value; make the object with its constructor")
 	errForeignHandle = fmt.Errorf("%w: the handle belongs to another job", shm.ErrClosed)

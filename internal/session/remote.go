@@ -53,6 +53,15 @@ func (o *Op) performRemotely(ctx context.Context) error {
 	return o.session.remote.Do(ctx, &o.exchange, o.handle.Node, &o.Call, o.waitMode())
 }
 
+// DoIdly is Do for one of many goroutines that wait for other nodes. It sleeps until the
+// reply comes, where Do might spin. The Op must not have been in a [Select].
+func (o *Op) DoIdly(ctx context.Context) error {
+	if o.err != nil || len(o.carried) != 0 || o.session.IsLocal(o.handle) || ctx.Err() != nil {
+		return o.Do(ctx)
+	}
+	return o.session.remote.Do(ctx, &o.exchange, o.handle.Node, &o.Call, config.IdleWait)
+}
+
 // post starts a remote operation, unless it is under way.
 func (o *Op) post(ctx context.Context) error {
 	switch s := o.session; {
@@ -85,6 +94,13 @@ func (s *Session) FreeSoon(h Handle) {
 	} else {
 		_ = s.remote.Tell(context.Background(), remote.Header{Kind: remote.Operation, Node: h.Node, Owner: s.Self}, &shm.Call{Op: shm.OpFree, Object: idOf(h)})
 	}
+}
+
+// PutSoon sends a small message to a channel on another node, and asks for no reply. If
+// that node cannot take it, it is dropped without a word.
+func (s *Session) PutSoon(ctx context.Context, channel Handle, message []byte) error {
+	h := remote.Header{Kind: remote.Operation, Node: channel.Node, Owner: s.Self}
+	return s.remote.Tell(ctx, h, &shm.Call{Op: shm.OpPut, Object: idOf(channel), Data: [][]byte{message}})
 }
 
 // Flush waits until this process's sends to a channel have arrived.

@@ -16,9 +16,6 @@ func newMemory(data []byte) memory {
 	return memory{data, unsafe.Slice((*uint64)(unsafe.Pointer(unsafe.SliceData(data))), len(data)/8)}
 }
 
-// Mapping returns all of it, for telling which slices lie in it.
-func (m *memory) Mapping() []byte { return m.data }
-
 // get and put are for words that a latch protects. The compiler keeps stores in
 // program order, and a dead process's stores all become visible, so a repair
 // sees a prefix of them.

@@ -5,7 +5,10 @@
 // decoding walk that graph. docs/payloads.md describes the wire format.
 package codec
 
-import "reflect"
+import (
+	"encoding/binary"
+	"reflect"
+)
 
 // A Codec encodes and decodes values of type T. It is safe for concurrent use.
 type Codec[T any] struct {
@@ -31,6 +34,10 @@ func For[T any]() (*Codec[T], error) {
 // Large strings and slices are referenced, not copied: they must not change
 // until the caller has finished with b's contents.
 func (c *Codec[T]) Encode(b *Buffer, v T) error {
+	if c.plan.op == opInt && *at[int](addressOf(&v)) >= 0 { // see wholeInt
+		b.putUint(*at[uint64](addressOf(&v)))
+		return nil
+	}
 	if c.plan.boxed {
 		box := c.plan.alloc()
 		*at[T](box) = v
@@ -55,6 +62,12 @@ func (c *Codec[T]) DecodeOver(data []byte, old *T) (v T, err error) {
 }
 
 func (c *Codec[T]) decode(data []byte, old *T) (v T, err error) {
+	if c.plan.op == opInt {
+		if i := wholeInt(data); i >= 0 {
+			*at[int](addressOf(&v)) = i
+			return v, nil
+		}
+	}
 	if c.plan.boxed {
 		box := c.plan.alloc()
 		err = c.plan.decodeRoot(data, box, nil)
@@ -97,4 +110,18 @@ func Unmarshal[T any](data []byte) (v T, err error) {
 		return v, err
 	}
 	return c.Decode(data)
+}
+
+// wholeInt returns the number that is all of data if it has one of the usual forms, and
+// otherwise -1. Going through a decoder would be a fifth of the cost of a pool's item.
+func wholeInt(data []byte) int {
+	switch {
+	case len(data) == 5 && data[0] == codeUint32:
+		return int(binary.BigEndian.Uint32(data[1:]))
+	case len(data) == 3 && data[0] == codeUint16:
+		return int(binary.BigEndian.Uint16(data[1:]))
+	case len(data) == 1 && data[0] < codeFixMap:
+		return int(data[0])
+	}
+	return -1
 }

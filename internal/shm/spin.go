@@ -27,13 +27,6 @@ const (
 	crowdedYield = 1500 * time.Nanosecond
 	spinsInCrowd = 2
 
-	// A yield that takes longer than hoggedYield has met a process that computes, and the
-	// next would too. A sleeper is run as soon as it is woken, so waits sleep at once for
-	// hoggedRest times as long.
-	hoggedYield = 700 * time.Microsecond
-	hoggedRest  = 8
-	longestRest = 50 * time.Millisecond
-
 	// bulkSpan is how long after a large message the processes of a cluster job do not
 	// spin. The agents need the CPUs to move the next, and a wake-up is nothing beside it.
 	bulkSpan = 2 * time.Millisecond
@@ -42,11 +35,7 @@ const (
 	// spinRetry spins, until one succeeds.
 	spinPatience = 4
 	spinRetry    = 8
-
-	// Where processes outnumber CPUs, two that converse are quick only while both have one.
-	// So now and then a look for an answer keeps its CPU until the other has had a turn.
-	longLookEvery  = 32
-	longLookRounds = 24
+	lookRetry    = 16 // the same for lookForAnswer
 
 	// goroutineTurn is how much spinning may pass before other goroutines get a
 	// turn. It is not less because a turn wakes another thread.
@@ -63,7 +52,7 @@ type spinner struct {
 	misses    atomic.Uint32
 	sinceTurn atomic.Int64 // nanoseconds
 	crowded   atomic.Bool  // the last yield let another process run
-	restUntil atomic.Int64 // by sinceStart; 0 if no rest is due
+	bulkUntil atomic.Int64 // by sinceStart
 
 	hasSent    atomic.Bool   // since it last looked for an answer
 	unanswered atomic.Uint32 // looks in a row
@@ -74,15 +63,8 @@ func (n *Node) ExpectOtherNodes() { n.spinner.inCluster = true }
 
 func (s *spinner) noteBlock(size uint64) {
 	if s.inCluster && size >= pacedMessage {
-		s.rest(bulkSpan)
+		s.bulkUntil.Store(int64(sinceStart() + bulkSpan))
 	}
-}
-
-func (s *spinner) rest(d time.Duration) { s.restUntil.Store(int64(sinceStart() + d)) }
-
-func (s *spinner) resting() bool {
-	until := s.restUntil.Load()
-	return until != 0 && (int64(sinceStart()) < until || !s.restUntil.CompareAndSwap(until, 0))
 }
 
 func (s *spinner) noteSend() {
@@ -107,17 +89,15 @@ func (n *Node) lookForAnswer(id ID) {
 	if !n.inPools(head) || n.load(head) != 0 || n.spec(o).Wait == config.IdleWait {
 		return
 	}
-	spins := spinsPerRound
-	if unanswered%longLookEvery == longLookEvery-1 {
-		spins *= longLookRounds
-	}
-	for range spins {
-		pause()
-		if n.load(head) != 0 {
-			if unanswered != 0 {
-				s.unanswered.Store(0)
+	if unanswered < spinPatience || unanswered%lookRetry == 0 {
+		for range spinsPerRound {
+			pause()
+			if n.load(head) != 0 {
+				if unanswered != 0 {
+					s.unanswered.Store(0)
+				}
+				return
 			}
-			return
 		}
 	}
 	s.unanswered.Add(1)
@@ -132,7 +112,7 @@ func (n *Node) spinBriefly(ctx context.Context, calls []*Call) (int, error) {
 		s.misses.Add(1)
 		return -1, nil
 	}
-	if s.resting() {
+	if s.inCluster && int64(sinceStart()) < s.bulkUntil.Load() {
 		return -1, nil
 	}
 	last := calls[len(calls)-1]
@@ -190,13 +170,9 @@ func (n *Node) spin(ctx context.Context, calls []*Call, limit time.Duration) (in
 		}
 		last = now
 		YieldCPU()
-		away := sinceStart() - now
-		if crowded != (away > crowdedYield) {
-			crowded = !crowded
+		if was := crowded; was != (sinceStart()-now > crowdedYield) {
+			crowded = !was
 			s.crowded.Store(crowded)
-		}
-		if away > hoggedYield {
-			s.rest(min(hoggedRest*away, longestRest))
 		}
 	}
 }

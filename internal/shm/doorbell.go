@@ -16,6 +16,10 @@ const (
 	safeSleep = time.Second
 	// auditInterval is how often a call that waits on a channel checks it for damage.
 	auditInterval = time.Second
+	// longestRun is how long a leader goes without passing through Go's scheduler. After
+	// 10 ms the runtime's monitor would take its P at every sleep, and wake every 20 µs
+	// to do so.
+	longestRun = 4 * time.Millisecond
 )
 
 // doorbell lets any number of goroutines share their process's one bell. One of
@@ -34,6 +38,7 @@ type doorbell struct {
 
 	lastRound time.Duration // when every watch was last looked at
 	lastAudit time.Duration
+	lastTurn  time.Duration // when a leader last passed through the scheduler
 }
 
 // A waiter is a goroutine that waits for any of its watches.
@@ -110,7 +115,8 @@ func (n *Node) lead(ctx context.Context, w *waiter) {
 	deadline, hasDeadline := ctx.Deadline()
 	for {
 		woke := n.dispatch(n.swap(slot+slotRung, 0), false)
-		if now := sinceStart(); now-d.lastRound >= longestSleep/2 {
+		now := sinceStart()
+		if now-d.lastRound >= longestSleep/2 {
 			d.lastRound = now
 			n.checkAgent()
 			woke = n.dispatch(^uint64(0), true) || woke
@@ -119,11 +125,15 @@ func (n *Node) lead(ctx context.Context, w *waiter) {
 		if n.mustRetry(w) || ctx.Err() != nil {
 			return
 		}
+		yields := woke || runtime.GOMAXPROCS(0) == 1 || now-d.lastTurn >= longestRun
+		if yields {
+			d.lastTurn = now
+		}
 		d.mu.Unlock()
 		// A goroutine in a system call keeps its P until the runtime notices,
 		// which can take 10 ms. Whatever could run on that P goes first, and the
 		// sleep ends in time for the context's own timer.
-		if woke || runtime.GOMAXPROCS(0) == 1 {
+		if yields {
 			runtime.Gosched()
 		}
 		limit := longestSleep

@@ -67,7 +67,7 @@ func ApplyAsync[A, R any](ctx context.Context, p *Pool, fn *worker.Func[A, R], a
 	if s.err == nil {
 		s = s.extract(0, 1)
 	}
-	m.call.backlog = []*shipment{s}
+	m.call.backlog.pushBack(s)
 	p.asyncQueueFor(m.call.def.Executable).add(ctx, 4*p.workers+4, func(sent func()) {
 		m.call.afterSend = sent
 		a.run(ctx, r.complete)

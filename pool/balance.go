@@ -92,7 +92,7 @@ func (n *native) reclaimed(e *errand) error {
 		return shm.ErrDamaged
 	}
 	if s.reclaiming, s.allClaimed = false, e.first == e.end; !s.allClaimed {
-		n.backlog = append(n.backlog, s.extract(e.first, e.end))
+		n.backlog.pushBack(s.extract(e.first, e.end))
 		n.moving++
 	}
 	return nil

@@ -13,7 +13,7 @@ import (
 )
 
 // A call moves one function's items from a source, through the workers, to a
-// sink. It runs on one goroutine, which reads its own results.
+// sink. One goroutine makes all its decisions, and decodes its results.
 type call struct {
 	callOptions
 	pool   *Pool
@@ -34,12 +34,12 @@ type call struct {
 	heading           []byte
 	pace              pace
 	open              []*shipment
-	bytes             int         // of the items in open
-	backlog           []*shipment // to be sent before anything more from the source
-	moving            int         // shipments in the backlog for idle workers, however many are in flight
-	taken, unsent     int         // items that the source has given, and that Stats counts as waiting here
-	settled, reported int         // items, and how many of them Progress has heard of
-	failure           *TaskError  // the first
+	bytes             int        // of the items in open
+	backlog           backlog    // to be sent before anything more from the source
+	moving            int        // shipments in the backlog for idle workers, however many are in flight
+	taken, unsent     int        // items that the source has given, and that Stats counts as waiting here
+	settled, reported int        // items, and how many of them Progress has heard of
+	failure           *TaskError // the first
 
 	// A call of one item need not allocate these.
 	spare struct {
@@ -203,12 +203,11 @@ func (c *call) receiveUntil(ctx context.Context, derive func(context.Context) (c
 func (c *call) supply(ctx context.Context) (starved, done bool, err error) {
 	for !c.stopped() && (c.moving > 0 || c.strategy.wantsMore()) {
 		c.moving = max(c.moving-1, 0)
-		var s *shipment
-		if len(c.backlog) > 0 {
-			s, c.backlog = c.backlog[0], c.backlog[1:]
-		} else if s, done = c.source.next(&c.pace); s == nil {
-			return !done, done, nil
-		} else {
+		s := c.backlog.pop()
+		if s == nil {
+			if s, done = c.source.next(&c.pace); s == nil {
+				return !done, done, nil
+			}
 			c.taken += s.len()
 		}
 		c.recount()
@@ -243,11 +242,9 @@ func (c *call) send(ctx context.Context, s *shipment) (roomLeft bool, err error)
 		c.retire(s)
 		return true, nil
 	}
-	var rest []*shipment
-	for place := sent; place < s.len(); place++ {
-		rest = append(rest, s.extract(place, place+1))
+	for place := s.len() - 1; place >= sent; place-- {
+		c.backlog.pushFront(s.extract(place, place+1))
 	}
-	c.backlog = append(rest, c.backlog...)
 	c.retire(s)
 	return len(c.open) == 0, nil
 }
@@ -284,7 +281,7 @@ func (c *call) hear(s *shipment, place int, status poolworker.Status, payload []
 		if d == nil {
 			return fmt.Errorf("a worker's report has no status: %w", shm.ErrDamaged)
 		}
-		s.computed += max(c.pace.work, shipmentWork) // so that dying items never look quick
+		s.computed += c.pace.work // so that dying items never look quick
 		c.mourn(s, place, d)
 	}
 	return nil

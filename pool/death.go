@@ -105,7 +105,7 @@ func (c *call) mourn(s *shipment, first int, d *death) {
 		// The worker never began the chunk. One on another node can even be given a
 		// chunk after it has died, until the news gets here.
 		if !slices.Contains(s.finished[first:end], true) {
-			c.backlog = append(c.backlog, s.extract(first, end))
+			c.backlog.pushBack(s.extract(first, end))
 		}
 		return
 	}
@@ -135,7 +135,7 @@ func (c *call) retryOrFail(s *shipment, first, end int, err error) {
 			}
 			again := s.extract(place, next)
 			again.retried++
-			c.backlog = append(c.backlog, again)
+			c.backlog.pushBack(again)
 		}
 	}
 }

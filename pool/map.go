@@ -23,9 +23,9 @@ func Apply[A, R any](ctx context.Context, p *Pool, fn *worker.Func[A, R], arg A,
 	return admit("Apply", m, err, only[R]).wait(ctx)
 }
 
-// Broadcast runs fn(arg) once on every worker, each as soon as it has finished the
-// task in hand, and returns the results by rank. It waits for all, and then returns
-// the first failure as a [*TaskError] whose Index is the worker's rank.
+// Broadcast runs fn(arg) once on every worker, each as soon as it has finished its
+// chunk or its turn at a batch, and returns the results by rank. It waits for all, and
+// then returns the first failure as a [*TaskError] whose Index is the worker's rank.
 //
 // The workers of a lost node are left out, which makes the results fewer. If their
 // node is lost during the call, they fail with [mp.ErrNodeLost], whatever [Retries] says.

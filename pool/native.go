@@ -183,7 +183,7 @@ func (n *native) conclude(ctx context.Context, e *errand) error {
 	switch s := e.shipment; {
 	case e.purpose == toPlace && e.err != nil:
 		s.refused = true
-		n.backlog = append(n.backlog, s.extract(0, s.len()))
+		n.backlog.pushBack(s.extract(0, s.len()))
 	case e.purpose == toPlace:
 		n.follow(ctx, s)
 	case e.err != nil && !s.site.lost():

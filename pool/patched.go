@@ -29,12 +29,13 @@ func (p *patched) send(ctx context.Context, s *shipment) (sent int, err error) {
 			return 0, err
 		}
 	}
-	s.chunk, s.inbox = p.pace.chunk, &p.inbox
+	s.chunk, s.inbox, s.ahead = p.pace.chunk, &p.inbox, p.crew.chunks.Load()
 	if err := p.crew.register(s); err != nil {
 		return 0, err
 	}
 	o := session.Begin(p.crew.tasks, shm.OpPut)
 	defer o.End()
+	defer func() { p.crew.chunks.Add(int64((sent + s.chunk - 1) / s.chunk)) }()
 	for sent < s.len() {
 		end := min(sent+s.chunk, s.len())
 		p.lengths = p.lengths[:0]

@@ -31,7 +31,7 @@ func TestARetiredWorkerLeavesNoReceipt(t *testing.T) {
 
 // hearOf has a call of one PATCHED item hear that the worker which took it has died.
 func hearOf(t *testing.T, d *death) (*call, *shipment) {
-	c := &call{sink: new(mapping[int, int]), crew: &crew{shipments: map[uint64]*shipment{}}}
+	c := &call{sink: new(mapping[int, int]), pace: newPace(1, 1, 1<<30), crew: &crew{shipments: map[uint64]*shipment{}}}
 	s := newShipment(0)
 	s.addCopy([][]byte{{0}}, nil)
 	s.id, s.chunk, s.inbox = 1, 1, new(mailbox)
@@ -47,10 +47,10 @@ func TestAChunkIsSentAgainOnlyIfItCannotHaveBegun(t *testing.T) {
 	cause := errors.New("gone")
 	c, _ := hearOf(t, &death{err: cause, sudden: true})
 	require.Nil(t, c.failure)
-	require.Len(t, c.backlog, 1)
+	require.Equal(t, 1, c.backlog.items)
 
 	c, _ = hearOf(t, &death{err: cause})
-	require.Empty(t, c.backlog)
+	require.Zero(t, c.backlog.items)
 	require.ErrorIs(t, c.failure, cause)
 }
 

@@ -19,6 +19,7 @@ type shipment struct {
 	handles []session.Handle // those in the items
 	err     error            // its only item failed before it could be sent
 	retried int
+	behind  *shipment // in its call's backlog
 
 	slot     int // in its call's open shipments
 	finished []bool
@@ -49,6 +50,7 @@ type label struct {
 	length     int            // its number of items
 	bytes      int            // of its items
 	inbox      *mailbox       // under PATCHED
+	ahead      int64          // under PATCHED, the chunks that its crew had sent before it
 	seat       *seat          // the only one that may run it, if that matters
 	*abortable                // its call's context
 }

@@ -30,15 +30,19 @@ type WorkerStats struct {
 	Rank       int
 	Node       int
 
-	// Items counts each run of a function that has ended, with a result or an error. A
-	// run that its worker died in does not count.
+	// Items counts those that the worker has finished, with a result or an error, even if
+	// their call was cancelled. One that the worker died in does not count.
 	Items int64
-	// Computing is the time spent on items, the one that is running included. It covers
-	// decoding an argument and encoding a result, and any waits inside the function.
+	// Computing is the time inside the function, that of the running item included, and
+	// in decoding its argument and encoding its result. It is elapsed time and not CPU
+	// time: it runs on while the function sleeps or blocks, while the worker is paused,
+	// and until what the function has sent to other nodes has arrived.
 	Computing time.Duration
-	// Waiting is the rest of the time from the end of the initializer to the worker's exit.
+	// Waiting is the rest of the time from the end of the initializer to the worker's exit:
+	// waiting for an item, or for room for a result, and running the [Finalizer]. The time
+	// that it takes to start a replacement is in neither figure.
 	Waiting time.Duration
-	// Restarts counts replacements, after a death or by [MaxTasksPerWorker].
+	// Restarts counts replacements that got to work, after a death or by [MaxTasksPerWorker].
 	Restarts int
 	// Lost is set if the worker's node is. Its figures stay as Stats last saw them.
 	Lost bool
@@ -73,13 +77,7 @@ func (p *Pool) Stats(ctx context.Context) (Stats, error) {
 }
 
 // recount tells Stats how many items are waiting in the call itself.
-func (c *call) recount() {
-	unsent := max(c.total-c.taken, 0)
-	for _, s := range c.backlog {
-		unsent += s.len()
-	}
-	c.setUnsent(unsent)
-}
+func (c *call) recount() { c.setUnsent(max(c.total-c.taken, 0) + c.backlog.items) }
 
 func (c *call) setUnsent(items int) {
 	if items != c.unsent {
@@ -128,8 +126,14 @@ func (c *crew) survey(ctx context.Context) (queued int, _ error) {
 	if c.results == nil {
 		return queued, nil
 	}
+	entered := c.chunks.Load()
 	chunks, err := backlogOf(ctx, c.tasks)
-	return queued + itemsInLast(chunks, labels), err
+	for _, l := range labels {
+		if l.inbox != nil {
+			queued += l.itemsIn(entered-int64(chunks), entered)
+		}
+	}
+	return queued, err
 }
 
 func backlogOf(ctx context.Context, object session.Handle) (int, error) {
@@ -143,17 +147,11 @@ func backlogOf(ctx context.Context, object session.Handle) (int, error) {
 	return int(o.N), nil
 }
 
-// itemsInLast returns how many items are in the PATCHED chunks that were sent last.
-func itemsInLast(chunks int, labels []label) (items int) {
-	slices.SortFunc(labels, func(a, b label) int { return cmp.Compare(b.id, a.id) })
-	for _, l := range labels {
-		if l.inbox != nil {
-			taken := max((l.length+l.chunk-1)/l.chunk-chunks, 0)
-			left := max(l.length-taken*l.chunk, 0)
-			items, chunks = items+left, chunks-(left+l.chunk-1)/l.chunk
-		}
-	}
-	return items
+// itemsIn returns how many items of a PATCHED shipment lie in the task queue, given how
+// many chunks have left and entered it. Others that lie there may be a cancelled call's.
+func (l *label) itemsIn(left, entered int64) int {
+	upTo := func(chunks int64) int64 { return min(max(chunks-l.ahead, 0)*int64(l.chunk), int64(l.length)) }
+	return int(upTo(entered) - upTo(left))
 }
 
 // audit brings the accounts of a site's seats up to date. If a worker has just come or

@@ -10,7 +10,10 @@ import (
 
 	"dragonmp.example/internal/testenv"
 	"dragonmp.example/pool"
+	"dragonmp.example/worker"
 )
+
+var ignoreAny = worker.Register("ignoreAny", func(context.Context, any) (struct{}, error) { return struct{}{}, nil })
 
 func (s suite) stats(p *pool.Pool) pool.Stats {
 	s.t.Helper()
@@ -119,6 +122,27 @@ func TestStatsShowTheQueueBehindAPausedWorker(t *testing.T) {
 		require.NoError(t, syscall.Kill(pid, syscall.SIGCONT))
 		<-last.Done()
 		require.Zero(t, s.stats(p).Queued)
+	})
+}
+
+func TestStatsLeaveACancelledCallOutOfTheQueue(t *testing.T) {
+	eachStrategy(t, func(t *testing.T, s suite) {
+		p, st := s.newPool(1), s.newStage()
+		running := pool.MapAsync(s.ctx, p, perform, st.all(5, await), pool.ChunkSize(2))
+		st.next()
+		behind := map[pool.Strategy]int{pool.Native: 4, pool.Patched: 3}[s.strategy]
+		s.awaitQueued(p, behind)
+
+		ctx, cancel := context.WithCancel(s.ctx)
+		defer cancel()
+		// Its first item cannot be sent, so under PATCHED Progress runs once the others have been.
+		_, err := pool.Map(ctx, p, ignoreAny, []any{make(chan int), 1, 2}, pool.ChunkSize(1), pool.Progress(func(int, int) { cancel() }))
+		require.Error(t, err)
+		require.Equal(t, behind, s.stats(p).Queued)
+
+		st.open()
+		_, err = running.Get(s.ctx)
+		require.NoError(t, err)
 	})
 }
 

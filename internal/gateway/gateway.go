@@ -2,8 +2,8 @@
 // requests from the gateway channel to other nodes, and does for their processes
 // the same shared-memory operations that a local process would.
 //
-// Nothing here blocks a link. An operation that must wait gets a goroutine, and a
-// sender bounds what it has in flight to each channel.
+// Nothing here holds up a link for longer than lingerLimit. An operation that must wait
+// gets a goroutine, and a sender bounds what it has in flight to each channel.
 package gateway
 
 import (
@@ -193,7 +193,7 @@ func (g *Gateway) Receive(from int, header, body []byte, token any, more bool) {
 		r := &request{Header: h, from: from, call: c}
 		if err = r.unpack(body, staged); err == nil {
 			flushes := g.acks.flushes.Load()
-			if g.serve(r); !more && h.Kind == remote.Operation && h.Op == shm.OpPut && g.nodes[g.self].CPUs > 1 {
+			if g.serve(r); !more && h.Kind == remote.Operation && h.Op == shm.OpPut && h.Mailbox != (shm.ID{}) && g.nodes[g.self].CPUs > 1 {
 				g.acks.linger(flushes)
 			}
 		}

@@ -37,7 +37,7 @@ const (
 	// Burial says that a process has died, with NoWait set if it had finished.
 	Burial
 	// Reply answers one of the others. Op is its status, A and B are N and M, C is
-	// a channel's return mode, and the key is an error's message.
+	// a channel's return mode, and an error's message is the whole body.
 	Reply
 	// Failure is the Reply to a Buffered that failed.
 	Failure

@@ -27,6 +27,9 @@ const (
 	crowdedYield = 1500 * time.Nanosecond
 	spinsInCrowd = 2
 
+	// Otherwise, on one node, a round outlasts a pool's answer, which a yield would delay.
+	spinsAlone = 4 * spinsPerRound
+
 	// bulkSpan is how long after a large message the processes of a cluster job do not
 	// spin. The agents need the CPUs to move the next, and a wake-up is nothing beside it.
 	bulkSpan = 2 * time.Millisecond
@@ -150,6 +153,8 @@ func (n *Node) spin(ctx context.Context, calls []*Call, limit time.Duration) (in
 		round := spinsPerRound
 		if crowded {
 			round = spinsInCrowd
+		} else if !s.inCluster {
+			round = spinsAlone
 		}
 		for range round {
 			if i, err := n.tryEach(calls, true); i >= 0 {

@@ -170,7 +170,7 @@ func checkDelivery(t *testing.T, messages ...[]byte) {
 
 func TestMessagesOfEverySize(t *testing.T) {
 	var messages [][]byte
-	for _, edge := range []int{16, 256, 4 << 10, 64 << 10} {
+	for _, edge := range []int{16, 192, 256, 4 << 10, 64 << 10} {
 		for size := edge - 16; size <= edge+16; size++ {
 			messages = append(messages, pattern(size, size))
 		}

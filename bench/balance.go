@@ -26,14 +26,11 @@ func churn(steps int) uint64 {
 
 var churning = worker.Register("churn", func(_ context.Context, steps int) (uint64, error) { return churn(steps), nil })
 
-// churned keeps a result that only its time was wanted of.
-var churned uint64
-
 var stepsPerSecond = sync.OnceValue(func() (best float64) {
 	const steps = 2_000_000
 	for range 10 {
 		began := time.Now()
-		churned += churn(steps)
+		runtime.KeepAlive(churn(steps))
 		best = max(best, steps/time.Since(began).Seconds())
 	}
 	return best

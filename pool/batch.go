@@ -21,8 +21,9 @@ type realClock struct{}
 
 func (realClock) now() time.Duration { return time.Since(epoch) }
 
-// placeBatch makes s a batch at its site, and posts its ticket.
-func (c *call) placeBatch(ctx context.Context, s *shipment, do performer) error {
+// placeBatch makes s a batch at its site, and posts its ticket. If earlier is not nil,
+// the ticket waits until that is closed.
+func (c *call) placeBatch(ctx context.Context, s *shipment, do performer, earlier <-chan struct{}) error {
 	home := c.pool.session
 	o := home.BeginCreate(session.Blueprint{Node: s.site.node, Spec: shm.Spec{Kind: shm.KindBatch, Flags: shm.Infra | shm.Bound, Wait: home.Settings.UserWait}})
 	defer o.End()
@@ -31,7 +32,9 @@ func (c *call) placeBatch(ctx context.Context, s *shipment, do performer) error 
 	if err := do(o, ctx); err != nil {
 		return err
 	}
-	s.batch = o.Handle()
+	if s.batch = o.Handle(); earlier != nil {
+		<-earlier
+	}
 	if err := c.crew.register(s); err != nil {
 		return err
 	}

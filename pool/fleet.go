@@ -21,6 +21,10 @@ type fleet struct {
 	away    sync.WaitGroup
 	arrived chan struct{}
 
+	// A site's tickets are posted in order, or a later item could keep a worker from an
+	// earlier one. Each is closed when the site's newest placing is over.
+	placed map[*site]chan struct{}
+
 	mu       sync.Mutex
 	answered delivery
 
@@ -42,25 +46,31 @@ func (d *delivery) discard() {
 }
 
 func newFleet(c *call) *fleet {
-	f := &fleet{call: c, arrived: make(chan struct{}, 1)}
+	f := &fleet{call: c, arrived: make(chan struct{}, 1), placed: map[*site]chan struct{}{}}
 	f.ctx, f.cancel = context.WithCancel(background)
 	return f
 }
 
 func (f *fleet) place(ctx context.Context, s *shipment) error {
 	f.lent.discard() // the results may be what fills the memory pool
-	return f.call.placeBatch(ctx, s, (*session.Op).Do)
+	return f.call.placeBatch(ctx, s, (*session.Op).Do, nil)
 }
 
 // start leaves a shipment that is being placed to the errand's goroutine, which
 // otherwise reads nothing of it.
 func (f *fleet) start(_ context.Context, e errand) {
 	batch, eagerAt := e.shipment.batch, e.shipment.eagerAt
+	var earlier, placed chan struct{}
+	if site := e.shipment.site; e.purpose == toPlace {
+		earlier, placed = f.placed[site], make(chan struct{})
+		f.placed[site] = placed
+	}
 	f.away.Go(func() {
 		var holder *session.Op
 		switch e.purpose {
 		case toPlace:
-			e.err = f.call.placeBatch(f.ctx, e.shipment, (*session.Op).DoIdly)
+			e.err = f.call.placeBatch(f.ctx, e.shipment, (*session.Op).DoIdly, earlier)
+			close(placed)
 		case toCollect:
 			holder = beginCollect(batch)
 			e.answerWith(holder, f.collect(holder, e.notBefore, eagerAt))

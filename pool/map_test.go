@@ -141,6 +141,22 @@ func TestMapAfterAFailure(t *testing.T) {
 	})
 }
 
+// A node gets several batches at once, whose round trips may end in any order.
+func TestTheFirstItemIsAmongTheFirstToStart(t *testing.T) {
+	eachStrategy(t, func(t *testing.T, s suite) {
+		p := s.newPool(2)
+		for range 40 {
+			st := s.newStage()
+			result := pool.MapAsync(s.ctx, p, perform, st.all(6, await), pool.ChunkSize(1))
+			first := []int{st.next().N, st.next().N}
+			st.open()
+			_, err := result.Get(s.ctx)
+			require.NoError(t, err)
+			require.Contains(t, first, 0)
+		}
+	})
+}
+
 func TestNativeMapReportsAnErrorAheadOfItsChunk(t *testing.T) {
 	s := suite{t, testenv.Context(t), pool.Native}
 	items := s.newStage().all(10, await)

@@ -36,7 +36,7 @@ func newRunner(c *call) *runner {
 
 func (r *runner) place(ctx context.Context, s *shipment) error {
 	r.takeBack()
-	return r.call.placeBatch(ctx, s, (*session.Op).Do)
+	return r.call.placeBatch(ctx, s, (*session.Op).Do, nil)
 }
 
 // start is never asked to place, or to put off collecting: those are for calls that overlap.

@@ -260,6 +260,20 @@ var keepStarting = worker.Register("keepStarting", func(ctx context.Context, rea
 	}
 })
 
+func TestFreeingALostQueueFreesWhatItsBufferedSendsUsed(t *testing.T) {
+	needLinux(t)
+	onThreeNodes(t, func(context.Context) {
+		_, lose := doom(t)
+		before := session.Current().Node.Usage()
+		q := newQueue[int](t, mp.OnNode(doomedNode), mp.WithReturnMode(mp.WhenBuffered))
+		put(t, q, 1)
+		put(t, q, 2)
+		lose()
+		require.NoError(t, q.Free())
+		testenv.Eventually(t, "the mailbox to be freed", func() bool { return session.Current().Node.Usage() == before })
+	})
+}
+
 func TestALostNodesProcessesAreBuried(t *testing.T) {
 	needLinux(t)
 	onThreeNodes(t, func(ctx context.Context) {

@@ -248,6 +248,9 @@ func (cl *Client) Do(ctx context.Context, e *Exchange, node uint32, c *shm.Call,
 		if errors.Is(err, shm.ErrOutOfMemory) && (c.Op == shm.OpUnlock || c.Op == shm.OpUnlockKey) {
 			return cl.Tell(ctx, h, c) // others are waiting, so it goes with no reply
 		}
+		if errors.Is(err, shm.ErrPeerLost) {
+			return cl.afterOperation(key, c.Op, 0, wait, err) // freeing a lost channel frees its stream
+		}
 		return err
 	}
 	err := e.Await(ctx, c)

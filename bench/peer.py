@@ -126,9 +126,9 @@ def loky_map(count: int, chunk_size: int | None) -> int:
 
 
 def mpire_map(count: int, chunk_size: int | None) -> int:
-    import mpire
+    from mpire.pool import WorkerPool
 
-    with mpire.WorkerPool(2, keep_alive=True) as pool:
+    with WorkerPool(2, keep_alive=True) as pool:
         return timed_map(count, chunk_size, lambda items, size: pool.map(increment, items, chunk_size=size))
 
 

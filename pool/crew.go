@@ -28,7 +28,6 @@ type crew struct {
 
 	roster
 	tasks    session.Handle // under PATCHED
-	chunks   atomic.Int64   // that have been put there
 	results  *resultQueue   // under PATCHED
 	seats    []*seat
 	channels []session.Handle

@@ -29,13 +29,18 @@ func (p *patched) send(ctx context.Context, s *shipment) (sent int, err error) {
 			return 0, err
 		}
 	}
-	s.chunk, s.inbox, s.ahead = p.pace.chunk, &p.inbox, p.crew.chunks.Load()
+	s.chunk, s.inbox = p.pace.chunk, &p.inbox
 	if err := p.crew.register(s); err != nil {
 		return 0, err
 	}
 	o := session.Begin(p.crew.tasks, shm.OpPut)
 	defer o.End()
-	defer func() { p.crew.chunks.Add(int64((sent + s.chunk - 1) / s.chunk)) }()
+	numbers := make([]uint64, 0, (s.len()+s.chunk-1)/s.chunk)
+	defer func() {
+		p.crew.mu.Lock()
+		defer p.crew.mu.Unlock()
+		s.numbers = numbers
+	}()
 	for sent < s.len() {
 		end := min(sent+s.chunk, s.len())
 		p.lengths = p.lengths[:0]
@@ -49,7 +54,7 @@ func (p *patched) send(ctx context.Context, s *shipment) (sent int, err error) {
 			p.crew.results.tidy() // in case unwanted results fill the memory pool
 			return sent, err
 		}
-		sent = end
+		sent, numbers = end, append(numbers, o.N)
 	}
 	return sent, nil
 }

@@ -50,7 +50,7 @@ type label struct {
 	length     int            // its number of items
 	bytes      int            // of its items
 	inbox      *mailbox       // under PATCHED
-	ahead      int64          // under PATCHED, the chunks that its crew had sent before it
+	numbers    []uint64       // under PATCHED, each chunk's in the task queue, once it has been sent
 	seat       *seat          // the only one that may run it, if that matters
 	*abortable                // its call's context
 }

@@ -105,7 +105,7 @@ func (c *crew) survey(ctx context.Context) (queued int, _ error) {
 		for i, l := range labels {
 			if l.batch != (session.Handle{}) {
 				questions.Go(func() (err error) {
-					backlogs[i], err = backlogOf(ctx, l.batch)
+					backlogs[i], _, err = backlogOf(ctx, l.batch)
 					return err
 				})
 			}
@@ -126,32 +126,32 @@ func (c *crew) survey(ctx context.Context) (queued int, _ error) {
 	if c.results == nil {
 		return queued, nil
 	}
-	entered := c.chunks.Load()
-	chunks, err := backlogOf(ctx, c.tasks)
-	for _, l := range labels {
-		if l.inbox != nil {
-			queued += l.itemsIn(entered-int64(chunks), entered)
+	// The task queue's own length would include the chunks of cancelled calls.
+	chunks, gone, err := backlogOf(ctx, c.tasks)
+	if chunks > 0 {
+		for _, l := range labels {
+			queued += l.itemsAfter(gone)
 		}
 	}
 	return queued, err
 }
 
-func backlogOf(ctx context.Context, object session.Handle) (int, error) {
+func backlogOf(ctx context.Context, object session.Handle) (waiting int, gone uint64, _ error) {
 	o := session.Begin(object, shm.OpBacklog)
 	defer o.End()
 	if err := o.DoIdly(ctx); session.Gone(err) {
-		return 0, nil
+		return 0, 0, nil
 	} else if err != nil {
-		return 0, err
+		return 0, 0, err
 	}
-	return int(o.N), nil
+	return int(o.N), o.M, nil
 }
 
-// itemsIn returns how many items of a PATCHED shipment lie in the task queue, given how
-// many chunks have left and entered it. Others that lie there may be a cancelled call's.
-func (l *label) itemsIn(left, entered int64) int {
-	upTo := func(chunks int64) int64 { return min(max(chunks-l.ahead, 0)*int64(l.chunk), int64(l.length)) }
-	return int(upTo(entered) - upTo(left))
+// itemsAfter returns how many items of a PATCHED shipment lie in the task queue, once so
+// many chunks have left it.
+func (l *label) itemsAfter(gone uint64) int {
+	taken, _ := slices.BinarySearch(l.numbers, gone+1)
+	return min(len(l.numbers)*l.chunk, l.length) - min(taken*l.chunk, l.length)
 }
 
 // audit brings the accounts of a site's seats up to date. If a worker has just come or
@@ -210,6 +210,6 @@ func (s *seat) occupant() (worker shm.Owner, arriving bool) {
 	if s.account.worker != 0 || s.crew.ctx.Err() != nil {
 		return s.account.worker, false
 	}
-	unread, _ := backlogOf(context.Background(), s.ready) // any failure reaches the supervisor too
+	unread, _, _ := backlogOf(context.Background(), s.ready) // any failure reaches the supervisor too
 	return 0, unread > 0
 }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
+	"golang.org/x/sync/errgroup"
 
 	"dragonmp.example/internal/testenv"
 	"dragonmp.example/pool"
@@ -128,21 +129,42 @@ func TestStatsShowTheQueueBehindAPausedWorker(t *testing.T) {
 func TestStatsLeaveACancelledCallOutOfTheQueue(t *testing.T) {
 	eachStrategy(t, func(t *testing.T, s suite) {
 		p, st := s.newPool(1), s.newStage()
-		running := pool.MapAsync(s.ctx, p, perform, st.all(5, await), pool.ChunkSize(2))
+		running := pool.ApplyAsync(s.ctx, p, perform, st.step(0, await))
 		st.next()
-		behind := map[pool.Strategy]int{pool.Native: 4, pool.Patched: 3}[s.strategy]
-		s.awaitQueued(p, behind)
 
 		ctx, cancel := context.WithCancel(s.ctx)
 		defer cancel()
 		// Its first item cannot be sent, so under PATCHED Progress runs once the others have been.
 		_, err := pool.Map(ctx, p, ignoreAny, []any{make(chan int), 1, 2}, pool.ChunkSize(1), pool.Progress(func(int, int) { cancel() }))
 		require.Error(t, err)
-		require.Equal(t, behind, s.stats(p).Queued)
+		require.Zero(t, s.stats(p).Queued)
 
 		st.open()
 		_, err = running.Get(s.ctx)
 		require.NoError(t, err)
+	})
+}
+
+func TestStatsCountTheQueueOfCallsThatSendAtOnce(t *testing.T) {
+	eachStrategy(t, func(t *testing.T, s suite) {
+		const workers, calls, items = 4, 8, 6
+		p, st := s.newPool(workers), s.newStage()
+		var mapping errgroup.Group
+		for range calls {
+			steps := st.all(items, await)
+			mapping.Go(func() error {
+				_, err := pool.Map(s.ctx, p, perform, steps, pool.ChunkSize(2))
+				return err
+			})
+		}
+		for range workers {
+			st.next()
+		}
+		takenByEach := map[pool.Strategy]int{pool.Native: 1, pool.Patched: 2}[s.strategy]
+		s.awaitQueued(p, calls*items-workers*takenByEach)
+		st.open()
+		require.NoError(t, mapping.Wait())
+		require.Zero(t, s.stats(p).Queued)
 	})
 }
 

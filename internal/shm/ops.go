@@ -83,7 +83,7 @@ const (
 	// claimed, or 0.
 	OpLastClaim
 	// OpBacklog sets N to the number of a batch's items that are unclaimed, or of a
-	// channel's messages. It never waits, and N may be out of date.
+	// channel's messages, and M to how many have gone. It never waits, and may be out of date.
 	OpBacklog
 	// OpTallies reads the [Tally] of each Owner in Key, and leaves out those that have
 	// been reaped. Object is any on their node. See [Call.Tallies].

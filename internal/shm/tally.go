@@ -122,6 +122,6 @@ func backlog(n *Node, c *Call) error {
 	if !n.StillExists(c.Object) {
 		return ErrFreed
 	}
-	c.N = given - min(taken, given)
+	c.N, c.M = given-min(taken, given), taken
 	return nil
 }

@@ -11,20 +11,17 @@ import (
 )
 
 // crowdCases have 16 processes share the work of 2.
-func crowdCases() (all []benchmark) {
-	for _, c := range []struct {
-		name  string
-		count int
-		with  func(processes int) measure
-	}{
-		{"16 processes, one queue", 3_200_000, crowdOnOneQueue},
-		{"16 processes, round trips in pairs", 400_000, crowdInPairs},
-		{"16 processes, one counter", 2_000_000, sharedCounter},
-		{"16 workers, Map", 2_000_000, func(workers int) measure { return withPool(workers, pool.Native, mapping()) }},
-	} {
-		all = append(all, timing(c.name, ours(c.count, c.with(16)), newSide("2 processes", c.count, c.with(2)).times(0.5)))
+func crowdCases() []benchmark {
+	crowded := func(name string, count int, with func(processes int) measure, others ...side) benchmark {
+		return timing(name, ours(count, with(16)), append([]side{newSide("2 processes", count, with(2)).times(0.5)}, others...)...)
 	}
-	return all
+	return []benchmark{
+		crowded("16 processes, one queue", 3_200_000, crowdOnOneQueue),
+		crowded("16 processes, round trips in pairs", 400_000, func(processes int) measure { return crowdInPairs(processes) },
+			newSide("16 that never spin", 80_000, crowdInPairs(16, mp.WithWaitMode(mp.IdleWait)))),
+		crowded("16 processes, one counter", 2_000_000, sharedCounter),
+		crowded("16 workers, Map", 2_000_000, func(workers int) measure { return withPool(workers, pool.Native, mapping()) }),
+	}
 }
 
 // A crowd is the argument of a group's members, who each do Count operations.
@@ -104,11 +101,11 @@ var askOrAnswer = registerMember("ask or answer", func(ctx context.Context, pair
 	return errors.Join(err, q.In.Close())
 })
 
-func crowdInPairs(processes int) measure {
+func crowdInPairs(processes int, opts ...mp.Option) measure {
 	return func(ctx context.Context, count int) (elapsed time.Duration, err error) {
 		pairs := make([]queuePair, processes/2)
 		for i := range pairs {
-			if pairs[i], err = newQueuePair(ctx); err != nil {
+			if pairs[i], err = newQueuePair(ctx, opts...); err != nil {
 				return 0, err
 			}
 		}

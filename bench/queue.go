@@ -12,9 +12,9 @@ import (
 type queuePair struct{ In, Out *mp.Queue[[]byte] }
 
 // newQueuePair puts each queue on the node of its receiver.
-func newQueuePair(ctx context.Context) (queuePair, error) {
-	in, err1 := mp.NewQueue[[]byte](ctx, lastNode(ctx))
-	out, err2 := mp.NewQueue[[]byte](ctx)
+func newQueuePair(ctx context.Context, opts ...mp.Option) (queuePair, error) {
+	in, err1 := mp.NewQueue[[]byte](ctx, append([]mp.Option{lastNode(ctx)}, opts...)...)
+	out, err2 := mp.NewQueue[[]byte](ctx, opts...)
 	return queuePair{in, out}, errors.Join(err1, err2)
 }
 

@@ -9,6 +9,7 @@ import (
 	"os/exec"
 	"os/signal"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"syscall"
 	"testing"
@@ -41,12 +42,17 @@ func under(t testing.TB, p testenv.Program, flags []string, env ...string) *exec
 	return cmd
 }
 
+// progressLine is what a launch says if the machine is busy enough to make it slow.
+var progressLine = regexp.MustCompile(`(?m)^dragonrun: \d+ of \d+ nodes are ready; .*\n`)
+
+func withoutProgress(output string) string { return progressLine.ReplaceAllString(output, "") }
+
 func run(t testing.TB, cmd *exec.Cmd) (output string, code int) {
 	out, err := cmd.CombinedOutput()
 	if _, exited := errors.AsType[*exec.ExitError](err); !exited {
 		require.NoError(t, err)
 	}
-	return string(out), cmd.ProcessState.ExitCode()
+	return withoutProgress(string(out)), cmd.ProcessState.ExitCode()
 }
 
 // start returns a function that reads the command's next line.
@@ -121,18 +127,11 @@ var listener = testenv.NewProgram("listener", func(ctx context.Context) error {
 	return nil
 })
 
-func pidsIn(t *testing.T, line string) []int {
-	var first, child int
-	_, err := fmt.Sscan(line, &first, &child)
-	require.NoError(t, err)
-	return []int{first, child}
-}
-
 func TestEachSignalArrivesOnce(t *testing.T) {
 	cmd := under(t, listener, nil)
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	next := start(t, cmd)
-	pids := pidsIn(t, next())
+	pids := numbersIn(t, next())
 	for _, sig := range []syscall.Signal{syscall.SIGINT, syscall.SIGUSR1, syscall.SIGTERM} {
 		assert.False(t, testenv.Gone(pids[1]), "only the first process gets signals")
 		require.NoError(t, syscall.Kill(-cmd.Process.Pid, sig))
@@ -145,7 +144,7 @@ func TestEachSignalArrivesOnce(t *testing.T) {
 func TestKillingDragonrunEndsTheJob(t *testing.T) {
 	temp := t.TempDir()
 	cmd := under(t, listener, nil, "TMPDIR="+temp)
-	pids := pidsIn(t, start(t, cmd)())
+	pids := numbersIn(t, start(t, cmd)())
 	require.NoError(t, cmd.Process.Kill())
 	require.Error(t, cmd.Wait())
 	testenv.AwaitGone(t, pids...)

@@ -6,7 +6,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"regexp"
 	"runtime"
 	"slices"
 	"strconv"
@@ -76,11 +75,7 @@ func (s *site) awaitNoFiles() {
 	})
 }
 
-// progressLine is what a launch says if the machine is busy enough to make it slow.
-var progressLine = regexp.MustCompile(`(?m)^dragonrun: \d+ of \d+ nodes are ready; .*\n`)
-
 func sortedLines(text string) []string {
-	text = progressLine.ReplaceAllString(text, "")
 	return slices.Sorted(slices.Values(strings.Split(strings.TrimSuffix(text, "\n"), "\n")))
 }
 
@@ -190,7 +185,7 @@ func TestStreams(t *testing.T) {
 		stdout, err := cmd.Output()
 		require.NoError(t, err, stderr.String())
 		assert.True(t, input == string(stdout), "only rank 0 reads stdin")
-		assert.Equal(t, sortedLines(strings.Repeat("00\n11\n22\n", 9)), sortedLines(stderr.String()))
+		assert.Equal(t, sortedLines(strings.Repeat("00\n11\n22\n", 9)), sortedLines(withoutProgress(stderr.String())))
 
 		cmd = s.command(flags, "-n", "3", "yes")
 		pipe, err := cmd.StdoutPipe()

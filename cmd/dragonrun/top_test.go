@@ -142,7 +142,8 @@ func TestTop(t *testing.T) {
 func topExplainsADeadlock(t *testing.T, flags []string) {
 	w := makeSite(t).watch(deadlocks, flags, "DRAGON_OVERLAY_FANOUT=2")
 	first, alice, bob, a, b := w.pid(0), w.pid(1), w.pid(2), w.words[3], w.words[4]
-	s := w.await("the cycle", hasCycle)
+	// A survey that is slow leaves out what it had no time to measure, and any cycle younger than itself.
+	s := w.await("the cycle and the usage", func(s top.Snapshot) bool { return hasCycle(s) && processIn(t, s, withPID(bob)).Usage != nil })
 	assert.Equal(t, 1, s.Version)
 	require.Len(t, s.Cycles, 1)
 	var pids []int
@@ -160,13 +161,19 @@ func topExplainsADeadlock(t *testing.T, flags []string) {
 	assert.Equal(t, []top.Ref{{Node: 1 % len(s.Nodes), PID: alice, Name: "alice"}}, p.Waits[0].On)
 	assert.GreaterOrEqual(t, p.Waits[0].Seconds, 1.0)
 
-	output, code := run(t, w.top(bob))
-	assert.Zero(t, code)
-	assertPrintable(t, output)
+	var output string
+	program := filepath.Base(os.Args[0]) // a name that comes with the measurements
+	testenv.Eventually(t, "the cycle and the program's name in words", func() bool {
+		var code int
+		output, code = run(t, w.top(bob))
+		require.Zero(t, code, output)
+		assertPrintable(t, output)
+		return strings.Contains(output, "Likely deadlock") && strings.Contains(output, program)
+	})
 	output, hostile := pidInText.ReplaceAllString(output, ""), regexp.QuoteMeta(`bob\x1b[2J\x1b]0;x\a\u009b1m\u202e\n\t\xff`)
 	assert.Regexp(t, fmt.Sprintf(`\n  alice has waited \S+ for %s "%s", held by %[2]s\.\n`, b, hostile), output)
 	assert.Regexp(t, fmt.Sprintf(`\n  %s has waited \S+ for %s "accounts", held by alice\.\n`, hostile, a), output)
-	assert.Regexp(t, fmt.Sprintf(`\n%s +"accounts" +%s +held by alice\n`, a, filepath.Base(os.Args[0])), output)
+	assert.Regexp(t, fmt.Sprintf(`\n%s +"accounts" +%s +held by alice\n`, a, program), output)
 	assert.Equal(t, s.Job, w.snapshot(first).Job)
 
 	require.NoError(t, w.cmd.Process.Kill())
@@ -248,7 +255,7 @@ func topOutlastsSilentAndLostNodes(t *testing.T) {
 	s := w.await("the cycle", hasCycle)
 	far := processIn(t, s, agentOf(2)).PID
 	resumeLauncher, resumeNode := stop(t, w.cmd.Process.Pid), stop(t, far)
-	s = w.snapshot(w.cmd.Process.Pid)
+	s = w.await("node 1 to answer in time", func(s top.Snapshot) bool { return s.Nodes[1].State == "up" })
 	assert.Equal(t, []string{"up", "up", "silent"}, []string{s.Nodes[0].State, s.Nodes[1].State, s.Nodes[2].State})
 	assert.Contains(t, processIn(t, s, withPID(w.pid(1))).Waits[0].Text, "held by a process of node 2 (silent)")
 	assert.Regexp(t, `node 2 \(.*\) are missing here: it did not answer in time`, s.Notes[0])

@@ -41,7 +41,7 @@ var tracedItem = worker.Register("trace: item", func(_ context.Context, n int) (
 	case failingItem:
 		return 0, errors.New("no")
 	case fatalItem:
-		awaitInTrace("pool: results")
+		awaitInTrace("pool: results", "pool: next task") // the parent's wait, and the other worker's
 		_ = syscall.Kill(os.Getpid(), syscall.SIGKILL)
 		select {}
 	}

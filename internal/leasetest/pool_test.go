@@ -160,9 +160,16 @@ func useUnevenNodes(t *testing.T) {
 	assert.NotContains(t, devicesIn(views), "nvidia0")
 }
 
+// freeAddress returns one that a program can listen on. A connection that lasts as long
+// as the test keeps the kernel from giving its port to any other.
 func freeAddress(t *testing.T) string {
-	free, err := net.Listen("tcp", "127.0.0.1:0")
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	require.NoError(t, err)
-	require.NoError(t, free.Close())
-	return free.Addr().String()
+	defer listener.Close()
+	near, err := net.Dial("tcp", listener.Addr().String())
+	require.NoError(t, err)
+	far, err := listener.Accept()
+	require.NoError(t, err)
+	t.Cleanup(func() { _, _ = near.Close(), far.Close() })
+	return listener.Addr().String()
 }

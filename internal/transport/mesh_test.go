@@ -103,10 +103,14 @@ func TestFramesAndConnectionsWaitForStart(t *testing.T) {
 	}
 }
 
+// dialedByFirst hides node 0's address. Otherwise a node that it calls may call it too, and
+// that handshake can still be ending when a test has begun to count.
+func dialedByFirst(peers [][]string) [][]string { return append([][]string{nil}, peers[1:]...) }
+
 func TestARequestAndItsReplyAreTwoWrites(t *testing.T) {
 	f := new(counting)
 	meshes, peers := listenAll(t, 2, Config{Security: Security{Secret: NewSecret()}, Fabric: f})
-	trips := pingPong(meshes[0], meshes[1], peers)
+	trips := pingPong(meshes[0], meshes[1], dialedByFirst(peers))
 	trips(10)
 	before := f.writes.Load()
 	trips(500)
@@ -115,7 +119,7 @@ func TestARequestAndItsReplyAreTwoWrites(t *testing.T) {
 
 func TestARoundTripAllocatesNothing(t *testing.T) {
 	meshes, peers := listenAll(t, 2, Config{Security: Security{Secret: NewSecret()}})
-	trips := pingPong(meshes[0], meshes[1], peers)
+	trips := pingPong(meshes[0], meshes[1], dialedByFirst(peers))
 	trips(10)
 	assert.Zero(t, testing.AllocsPerRun(200, func() { trips(1) }))
 }
@@ -123,7 +127,7 @@ func TestARoundTripAllocatesNothing(t *testing.T) {
 func TestFramesWithMoreShareAWrite(t *testing.T) {
 	f := new(counting)
 	meshes, peers := listenAll(t, 3, Config{Security: Security{Secret: NewSecret()}, Fabric: f})
-	nodes := startAll(t, meshes, peers)
+	nodes := startAll(t, meshes, dialedByFirst(peers))
 	nodes[0].send(1, 0, true, false)
 	nodes[0].send(2, 0, true, false)
 	settle(nodes...)

@@ -1,3 +1,5 @@
+//go:build dragonmp_cluster
+
 package rig_test
 
 import (

@@ -52,6 +52,7 @@ static void payloads() {
     THROWS(mp::invalid, mp::decode<int>(mp::msgpack{"\x92"}));
 }
 
+// Names belong to the whole job, in which objects.f90 may be running too.
 static void handles() {
     auto first = mp::event::create();
     const dragonmp_handle raw = first.handle();
@@ -60,15 +61,15 @@ static void handles() {
         const auto copy = first;
         const auto moved = std::move(first);
         EXPECT(copy.handle() == raw && moved.handle() == raw && copy.node() == mp::self().node);
-        mp::publish("event", copy);
+        mp::publish("C++ event", copy);
     }
     EXPECT(dragonmp_query(raw, DRAGONMP_QUERY_KIND, &kind) == DRAGONMP_BAD_HANDLE);
-    THROWS(mp::wrong_kind, mp::open<mp::mutex>("event"));
-    const auto event = mp::open<mp::event>("event"), copy = event, reopened = mp::decode<mp::event>(mp::encode(event));
-    THROWS(mp::exists, mp::publish("event", mp::event::create()));
-    mp::unpublish("event");
-    THROWS(mp::not_found, mp::open("event"));
-    THROWS(mp::timed_out, mp::open("event", 1ms));
+    THROWS(mp::wrong_kind, mp::open<mp::mutex>("C++ event"));
+    const auto event = mp::open<mp::event>("C++ event"), copy = event, reopened = mp::decode<mp::event>(mp::encode(event));
+    THROWS(mp::exists, mp::publish("C++ event", mp::event::create()));
+    mp::unpublish("C++ event");
+    THROWS(mp::not_found, mp::open("C++ event"));
+    THROWS(mp::timed_out, mp::open("C++ event", 1ms));
     THROWS(mp::invalid, mp::open(std::string("go\0!", 4)));
     event.free();
     EXPECT(!copy);

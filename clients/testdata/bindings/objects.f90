@@ -152,15 +152,15 @@ contains
     call dragonmp_get(from, n, stat=stat)
     call failed(DRAGONMP_EOF, 'a closed pipe')
 
-    call dragonmp_publish('event', event)
-    call dragonmp_open('event', copy)
+    call dragonmp_publish('Fortran event', event)
+    call dragonmp_open('Fortran event', copy)
     call dragonmp_clear(copy)
     call dragonmp_thread(thread)
     call dragonmp_interrupt(thread)
     call dragonmp_wait(event, stat=stat)
     call failed(DRAGONMP_INTERRUPTED, 'an interrupted wait')
-    call dragonmp_unpublish('event')
-    call dragonmp_open('event', copy, stat=stat)
+    call dragonmp_unpublish('Fortran event')
+    call dragonmp_open('Fortran event', copy, stat=stat)
     call failed(DRAGONMP_NOT_FOUND, 'a name that is gone')
   end subroutine
 

@@ -36,10 +36,11 @@ func pythonFunc[A, R any](t *testing.T, name string) *worker.Func[A, R] {
 }
 
 // pythonJob runs Python as the first process of a job, and returns what the job wrote.
-func pythonJob(t *testing.T, nodes string, env []string, args ...string) string {
+func pythonJob(t *testing.T, nodes string, args ...string) string {
 	t.Helper()
+	env := scriptEnv(t, libraryDir(t)) // which may build it, so before the watchdog starts
 	cmd := testenv.Command(t, dragonrun(t), append([]string{"--local-nodes", nodes, pythonInterpreter}, args...)...)
-	cmd.Env = append(cmd.Env, append(scriptEnv(t, libraryDir(t)), env...)...)
+	cmd.Env = append(cmd.Env, env...)
 	out, err := cmd.CombinedOutput()
 	require.NoError(t, err, "%s", out)
 	return string(out)
@@ -50,7 +51,7 @@ func TestPythonSuite(t *testing.T) {
 	for _, nodes := range []string{"1", "3"} {
 		t.Run(nodes, func(t *testing.T) {
 			t.Parallel()
-			out := pythonJob(t, nodes, nil, "-m", "unittest", "discover", "-v", "-s", "python/tests")
+			out := pythonJob(t, nodes, "-m", "unittest", "discover", "-v", "-s", "python/tests")
 			require.Regexp(t, `Ran [1-9]\d* tests .*\n\nOK\n`, out)
 			require.NotContains(t, out, "Exception ignored")
 		})
@@ -59,14 +60,14 @@ func TestPythonSuite(t *testing.T) {
 
 func TestPythonLosesANode(t *testing.T) {
 	t.Parallel()
-	out := pythonJob(t, "2", []string{"DRAGONMP_NODE_TIMEOUT=3"}, "python/tests/lose_a_node.py")
+	out := pythonJob(t, "2", "python/tests/lose_a_node.py")
 	require.Contains(t, out, "NodeLostError [False, True]")
 }
 
 func TestPythonExample(t *testing.T) {
 	t.Parallel()
 	const example = "python/examples/squares.py"
-	require.Equal(t, "338350", strings.TrimSpace(pythonJob(t, "2", nil, example)))
+	require.Equal(t, "338350", strings.TrimSpace(pythonJob(t, "2", example)))
 
 	source, err := os.ReadFile(example)
 	require.NoError(t, err)

@@ -16,9 +16,8 @@ import (
 func TestPipelineExample(t *testing.T) {
 	t.Parallel()
 	build := t.TempDir()
-	out, err := testenv.Command(t, "make", "-C", "../examples/pipeline", "BUILD="+build,
-		"PACKAGE="+filepath.Join(libraryDir(t), "dragonmp.pc"), "FLAGS=-Wall -Wextra -Werror").CombinedOutput()
-	require.NoError(t, err, "%s", out)
+	runOnce(t, "make", "-C", "../examples/pipeline", "BUILD="+build,
+		"PACKAGE="+filepath.Join(libraryDir(t), "dragonmp.pc"), "FLAGS=-Wall -Wextra -Werror")
 
 	pipeline := filepath.Join(build, "pipeline")
 	run := func(argv ...string) (string, error) {
@@ -37,13 +36,13 @@ func TestPipelineExample(t *testing.T) {
 
 	replace := func(stage, script string) {
 		require.NoError(t, os.Remove(filepath.Join(build, stage)))
-		require.NoError(t, os.WriteFile(filepath.Join(build, stage), []byte(script), 0o755))
+		writeScript(t, filepath.Join(build, stage), script)
 	}
-	replace("accumulate", "#!/bin/sh\nexec \"$(dirname \"$0\")/scale\"\n")
+	replace("accumulate", `exec "$(dirname "$0")/scale"`)
 	got, err = run(pipeline)
 	require.Error(t, err)
 	require.Contains(t, got, "row 0 is", "wrong numbers are noticed")
-	replace("transpose", "#!/bin/sh\nkill -9 $$\n")
+	replace("transpose", "kill -9 $$")
 	got, err = run(dragonrun(t), "--local-nodes", "3", pipeline)
 	require.Error(t, err)
 	require.Contains(t, got, "on node 2 was killed by SIGKILL", "a death ends the pipeline")

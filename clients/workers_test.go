@@ -6,7 +6,6 @@ import (
 	"context"
 	"errors"
 	"io"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -123,7 +122,7 @@ func processResults(w cWorker) {
 	require.Equal(w, sent, got)
 
 	script := filepath.Join(w.TempDir(), "script")
-	require.NoError(w, os.WriteFile(script, []byte("#!/bin/sh\n\"$WORKER\"\n"), 0o755))
+	writeScript(w, script, `"$WORKER"`)
 	nodes, err := mp.Nodes(w.ctx)
 	require.NoError(w, err)
 	for index := range nodes {
@@ -161,7 +160,7 @@ func processErrors(w cWorker) {
 	require.Equal(w, 2, code)
 
 	script := filepath.Join(w.TempDir(), "script")
-	require.NoError(w, os.WriteFile(script, []byte("#!/bin/sh\necho no such module >&2\nexit 1\n"), 0o755))
+	writeScript(w, script, "echo no such module >&2; exit 1")
 	_, err = callForeign[int, int](w.ctx, script, "square", 0, mp.Stderr(io.Discard))
 	require.ErrorContains(w, err, "dragonmp_serve: no such module")
 	_, err = callForeign[int, int](w.ctx, w.program, "absent", 0)

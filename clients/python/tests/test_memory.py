@@ -8,7 +8,8 @@ import dragonmp
 from support import far, finish, spawn
 
 
-def add(value: dragonmp.Value, numbers: dragonmp.Array, counts: dragonmp.Dict) -> None:
+def add(value: dragonmp.Value, numbers: dragonmp.Array, counts: dragonmp.Dict, go: dragonmp.Barrier) -> None:
+    go.wait()  # or the parent would finish before its children had started
     for _ in range(100):
         with value.get_lock():
             value.value += 1
@@ -23,7 +24,7 @@ def reverse(memory: dragonmp.SharedMemory) -> None:
 
 class ValueAndArrayTest(unittest.TestCase):
     def test_updates_from_three_processes_are_exact(self) -> None:
-        shared = dragonmp.Value("q"), dragonmp.Array("d", 2), dragonmp.Dict()
+        shared = dragonmp.Value("q"), dragonmp.Array("d", 2), dragonmp.Dict(), dragonmp.Barrier(3)
         children = [spawn(add, *shared) for _ in range(2)]
         add(*shared)
         finish(*children)

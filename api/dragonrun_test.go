@@ -60,10 +60,13 @@ func commandFeatures(command, help string) []string {
 // only in the code, or in the architecture, passes between our own processes.
 func environmentAPI(t *testing.T) []string {
 	var manual, code []byte
-	require.NoError(t, filepath.WalkDir("..", func(path string, _ fs.DirEntry, err error) error {
+	require.NoError(t, filepath.WalkDir("..", func(path string, entry fs.DirEntry, err error) error {
 		var text []byte
 		switch ext := filepath.Ext(path); {
-		case err != nil, strings.Contains(path, "test"), strings.Contains(path, "/."), strings.HasSuffix(path, "architecture.md"):
+		case err != nil:
+		case entry.IsDir() && strings.Contains(path, "/."):
+			return fs.SkipDir // git and the linters may be changing theirs
+		case strings.Contains(path, "test"), strings.Contains(path, "/."), strings.HasSuffix(path, "architecture.md"):
 		case ext == ".md":
 			text, err = os.ReadFile(path)
 			manual = append(manual, text...)

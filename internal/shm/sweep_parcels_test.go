@@ -2,13 +2,7 @@
 
 package shm
 
-import (
-	"slices"
-
-	"github.com/stretchr/testify/require"
-)
-
-func init() { scenarios = slices.Concat(scenarios, parcelScenarios) }
+import "github.com/stretchr/testify/require"
 
 // theParcel is the second object of a fresh table.
 var theParcel = ID{1, 1}

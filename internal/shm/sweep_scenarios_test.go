@@ -17,7 +17,7 @@ const large = inlineLimit + 904 // 5000
 
 // scenarios is the sweep's table. The sweep fills in each call's Object.
 var scenarios = slices.Concat(coreScenarios, channelScenarios, pipeScenarios, syncScenarios, dataScenarios,
-	batchScenarios, nodeScenarios, cornerScenarios)
+	batchScenarios, nodeScenarios, cornerScenarios, parcelScenarios)
 
 var coreScenarios = []scenario{
 	// The table and the allocator.

@@ -47,7 +47,7 @@ static dragonmp_handle awaited;
 static pthread_t caller;
 static int checks;
 
-/* Each check ends the wait at its third run, by a call of its own, and never says to stop. */
+/* Each check ends the wait at its third run, by a call of its own or by saying to stop. */
 static int third_run(void) {
     CHECK(pthread_equal(pthread_self(), caller));
     return ++checks == 3;

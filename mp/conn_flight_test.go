@@ -1,12 +1,10 @@
 package mp_test
 
 import (
-	"bytes"
 	"context"
 	"io"
 	"os"
 	"os/signal"
-	"runtime"
 	"syscall"
 	"testing"
 
@@ -143,10 +141,4 @@ func TestConnThatFailsToBeSentIsFreed(t *testing.T) {
 		require.ErrorIs(t, sending(), mp.ErrClosed)
 		assert.Equal(t, before, node.Usage())
 	})
-}
-
-// hasSleeper reports whether a call of this process is asleep on an object.
-func hasSleeper() bool {
-	stacks := make([]byte, 1<<20)
-	return bytes.Contains(stacks[:runtime.Stack(stacks, true)], []byte("shm.(*Node).sleep("))
 }

@@ -40,6 +40,14 @@ func sleepers() (waiting int) {
 	return waiting
 }
 
+// hasSleeper reports whether a call of this process is asleep on an object.
+func hasSleeper() bool { return anyGoroutineIn("shm.(*Node).sleep") }
+
+func anyGoroutineIn(function string) bool {
+	stacks := make([]byte, 1<<20)
+	return bytes.Contains(stacks[:runtime.Stack(stacks, true)], []byte(function+"("))
+}
+
 func TestWaitingGoroutinesTakeFewThreads(t *testing.T) {
 	const waiters = 10_000
 	for _, count := range []int{1, waiters} {

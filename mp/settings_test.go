@@ -91,8 +91,7 @@ func cpuTime() time.Duration {
 	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
 }
 
-// assertSleeps and assertSpins measure this process while block waits for its
-// context.
+// assertSleeps measures this process while block waits for its context.
 func assertSleeps(t *testing.T, block func(context.Context) error) {
 	const span = 150 * time.Millisecond
 	ctx, cancel := context.WithTimeout(context.Background(), span)
@@ -102,19 +101,19 @@ func assertSleeps(t *testing.T, block func(context.Context) error) {
 	assert.Less(t, cpuTime()-before, span/4)
 }
 
+// assertSpins looks at the call's stack. Its CPU time would tell little, as a spinner
+// yields to every other process, and so gets almost none on a busy machine.
 func assertSpins(t *testing.T, block func(context.Context) error) {
 	ctx, cancel := context.WithCancel(context.Background())
 	defer cancel()
-	before, blocked := cpuTime(), background(func() error { return block(ctx) })
-	// Looking seldom, and for a limited number of times, keeps the looking itself
-	// and a sleeper's own wake-ups well below the mark.
-	const mark = 100 * time.Millisecond
-	ticks := time.NewTicker(mark)
-	defer ticks.Stop()
-	for i := 0; i < 100 && cpuTime()-before < mark; i++ {
-		<-ticks.C
+	blocked := background(func() error { return block(ctx) })
+	spinning := func() bool {
+		require.False(t, hasSleeper(), "the call went to sleep")
+		return anyGoroutineIn("shm.(*Node).spinOn")
 	}
-	assert.GreaterOrEqual(t, cpuTime()-before, mark)
+	testenv.Eventually(t, "the call to spin", spinning)
+	began := time.Now()
+	testenv.Eventually(t, "it to keep spinning", func() bool { return spinning() && time.Since(began) > 5*moment })
 	cancel()
 	assert.ErrorIs(t, blocked(), context.Canceled)
 }

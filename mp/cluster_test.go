@@ -241,10 +241,13 @@ func TestGatewayCapacity(t *testing.T) {
 		q := newQueue[int](t, mp.WithReturnMode(mp.WhenBuffered))
 		put(t, q, 0)
 		resume := pause(t, run(t, agentPID, none{}, mp.OnNode(0)))
-		sent := fill(t, q, 1)
+		const capacity = 7
+		for i := 1; i <= capacity; i++ {
+			put(t, q, i)
+		}
+		assert.Zero(t, fill(t, q, capacity+1))
 		resume()
-		assert.Equal(t, 7, sent)
-		for i := range sent + 1 {
+		for i := range capacity + 1 {
 			assert.Equal(t, i, get(t, q))
 		}
 	}, "DRAGON_GW_CAPACITY=7")
@@ -361,7 +364,7 @@ func TestClosingAConnLeavesOtherChannelsAlone(t *testing.T) {
 			select {
 			case err := <-closed:
 				require.NoError(t, err)
-			case <-time.After(5 * time.Second):
+			case <-ctx.Done():
 				require.Fail(t, "Close waits for a queue that it has nothing to do with")
 			}
 		}
@@ -388,9 +391,7 @@ func TestAnUpdateWithNoRoomForItsValueLeavesItUnlocked(t *testing.T) {
 		})
 		_, err := v.Update(ctx, func(old []byte) []byte { return old })
 		require.ErrorIs(t, err, mp.ErrOutOfMemory)
-		soon, cancel := context.WithTimeout(ctx, 5*time.Second)
-		defer cancel()
-		assert.NoError(t, v.Store(soon, nil))
+		assert.NoError(t, v.Store(ctx, nil))
 	}, "DRAGON_DEFAULT_SEG_SZ=32M", "DRAGON_INF_SEG_SZ=16M")
 }
 

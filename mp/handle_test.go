@@ -124,7 +124,8 @@ var (
 	delegate = worker.Register("delegate", func(ctx context.Context, q *mp.Queue[int]) ([]*mp.Process[int], error) {
 		finished := must(mp.Start(ctx, take, q))
 		must(finished.Wait(ctx))
-		return []*mp.Process[int]{finished, must(mp.Start(ctx, take, q))}, nil
+		// Not ctx: it ends at the return, and its Terminate would race with the agent's kill.
+		return []*mp.Process[int]{finished, must(mp.Start(context.Background(), take, q))}, nil
 	})
 )
 

@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"os/signal"
+	"runtime"
 	"syscall"
 	"testing"
 
@@ -114,6 +115,9 @@ func TestDeathOfTheAgent(t *testing.T) {
 		p := start(t, founding, f)
 		pids := []int{get(t, f.Ready), get(t, f.Ready), get(t, f.Ready)}
 		require.NoError(t, syscall.Kill(pids[1], syscall.SIGSTOP))
+		if runtime.GOOS == "linux" {
+			testenv.AwaitStopped(t, pids[1])
+		}
 		waiting := background(func() error { _, err := f.Ready.Get(ctx); return err })
 
 		require.NoError(t, syscall.Kill(run(t, agentPID, none{}), syscall.SIGKILL))

@@ -69,7 +69,7 @@ func TestDictAgreesWithAMap(t *testing.T) {
 				require.NoError(t, err)
 				require.True(t, got == old && found == had, "seed %d, step %d, key %q", seed, step, key)
 			}
-			switch random.IntN(9) {
+			switch random.IntN(10) {
 			case 0:
 				sawOld(d.Get(ctx, key))
 			case 1:
@@ -98,6 +98,13 @@ func TestDictAgreesWithAMap(t *testing.T) {
 				keys, want := []string{key, anyKey(), key, anyKey()}, maps.Clone(model)
 				maps.DeleteFunc(want, func(k, _ string) bool { return !slices.Contains(keys, k) })
 				require.Equal(t, want, must(d.GetMany(ctx, keys)))
+			case 9:
+				unwanted, asked := step%2 == 0, false
+				require.NoError(t, d.DeleteIf(ctx, key, func(got string) bool { sawOld(got, true, nil); asked = true; return unwanted }))
+				require.Equal(t, had, asked)
+				if unwanted {
+					delete(model, key)
+				}
 			}
 			if step%500 == 499 {
 				dictHolds(t, d, model)
@@ -211,6 +218,7 @@ func dictEveryCall(ctx context.Context, d *mp.Dict[string, int], folder string) 
 		"Put":         d.Put(ctx, "a", 2),
 		"PutIfAbsent": third(d.PutIfAbsent(ctx, "b", 2)),
 		"Delete":      d.Delete(ctx, "a"),
+		"DeleteIf":    d.DeleteIf(ctx, "a", func(int) bool { return true }),
 		"Pop":         third(d.Pop(ctx, "a")),
 		"Update":      errorOf(d.Update(ctx, "a", func(int, bool) int { return 2 })),
 		"Len":         errorOf(d.Len(ctx)),

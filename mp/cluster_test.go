@@ -24,11 +24,9 @@ import (
 // These are the tests of what only several nodes have. The rest of the suite also
 // runs on several, under go test -exec.
 
-var (
-	nodeUsage = worker.Register("nodeUsage", func(context.Context, none) (shm.Usage, error) {
-		return session.Current().Node.Usage(), nil
-	})
-)
+var nodeUsage = worker.Register("nodeUsage", func(context.Context, none) (shm.Usage, error) {
+	return session.Current().Node.Usage(), nil
+})
 
 func upTo(n int) []int {
 	numbers := make([]int, n)

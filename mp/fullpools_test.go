@@ -37,20 +37,13 @@ func takeAllMemory(t *testing.T, infra bool) (release func()) {
 	}
 }
 
-var lockAndHang = worker.Register("lockAndHang", func(ctx context.Context, h holding) (none, error) {
-	if err := h.Lock.Lock(ctx); err != nil {
-		return none{}, err
-	}
-	return none{}, hang(h.Ready)
-})
-
 func TestRemoteCallsEndWhenMemoryPoolsAreFull(t *testing.T) {
 	onThreeNodes(t, func(ctx context.Context) {
 		q, held := newQueue[string](t, mp.WithReturnMode(mp.WhenDeposited)), newLock(t)
 		stream := newQueue[int](t, mp.WithReturnMode(mp.WhenBuffered))
 		put(t, stream, 0)
 		h := holding{Lock: newLock(t), Ready: newQueue[int](t)}
-		p := start(t, lockAndHang, h, mp.OnNode(0))
+		p := start(t, holdLock, h, mp.OnNode(0))
 		get(t, h.Ready)
 		require.NoError(t, held.Lock(ctx))
 

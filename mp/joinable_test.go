@@ -45,10 +45,7 @@ var (
 func TestJoinWaitsForEveryTask(t *testing.T) {
 	ctx, w := testenv.Context(t), joinableWork{joinableQueue(t), newQueue[int](t)}
 	require.NoError(t, w.Jobs.Join(ctx))
-	jobs := make([]int, 100)
-	for i := range jobs {
-		jobs[i] = i
-	}
+	jobs := upTo(100)
 	must(w.Jobs.PutMany(ctx, jobs))
 	joining := pending(t, func() error { return w.Jobs.Join(ctx) })
 	var consumers []*mp.Process[none]

@@ -235,8 +235,8 @@ type handover struct {
 
 var passEndOn = harmed("passEndOn", func(ctx context.Context, r handover) error { return r.Queue.Put(ctx, r.End) })
 
-// The agent takes seconds to give up a copy that was announced and never sent, so
-// the ends of all trials are awaited together.
+// Some lost copies are found only in the agent's next round, so the ends of all
+// trials are awaited together.
 func TestSweepAPutThatCarriesAConn(t *testing.T) { testenv.Apart(t, func() { sweepCarrying(t) }) }
 
 func sweepCarrying(t *testing.T) {

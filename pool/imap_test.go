@@ -74,10 +74,19 @@ func TestIMapYieldsErrorsInPlace(t *testing.T) {
 func TestIMapDoesNotHoldResultsBehindALaterItem(t *testing.T) {
 	eachStrategy(t, func(t *testing.T, s suite) {
 		p, st := s.newPool(1), s.newStage()
-		items := slices.Values(st.steps(300, map[int]act{299: await}))
-		for n, err := range pool.IMap(s.ctx, p, perform, items) {
+		// The last to start is held. Under NATIVE a worker that is delayed leaves its batch for
+		// a later one, so that need not be the last item.
+		const items = 300
+		st.admit(items - 1)
+		held := 0
+		for n, err := range pool.IMap(s.ctx, p, perform, slices.Values(st.all(items, await))) {
 			require.NoError(t, err)
-			if n == 298 {
+			if n == 0 {
+				for range items {
+					held = st.next().N
+				}
+			}
+			if n == held-1 {
 				st.open()
 			}
 		}

@@ -107,11 +107,15 @@ func TestStatsShowTheQueueBehindAPausedWorker(t *testing.T) {
 		ctx, cancel := context.WithCancel(s.ctx)
 		defer cancel()
 		mapped := pool.MapAsync(ctx, p, perform, st.steps(103, map[int]act{5: doze}), pool.ChunkSize(4))
-		pid := st.nextPIDs(6)[5]
-		testenv.AwaitStopped(t, pid)
-		behind := map[pool.Strategy]int{pool.Native: 97, pool.Patched: 95}[s.strategy]
+		// Under NATIVE a worker that is delayed leaves its batch for a later one.
+		finished, running := 0, st.next()
+		for ; running.N != 5; running = st.next() {
+			finished++
+		}
+		testenv.AwaitStopped(t, running.PID)
+		behind := map[pool.Strategy]int{pool.Native: 102 - finished, pool.Patched: 95}[s.strategy]
 		s.awaitQueued(p, behind)
-		require.Equal(t, int64(5), s.totals(p).Items)
+		require.Equal(t, int64(finished), s.totals(p).Items)
 
 		var last *pool.Result[int]
 		for range 50 {
@@ -120,7 +124,7 @@ func TestStatsShowTheQueueBehindAPausedWorker(t *testing.T) {
 		s.awaitQueued(p, behind+50)
 		cancel()
 		<-mapped.Done()
-		require.NoError(t, syscall.Kill(pid, syscall.SIGCONT))
+		require.NoError(t, syscall.Kill(running.PID, syscall.SIGCONT))
 		<-last.Done()
 		require.Zero(t, s.stats(p).Queued)
 	})

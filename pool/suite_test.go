@@ -233,6 +233,13 @@ func (st stage) started() (numbers []int) {
 // cancelled waits for a waiting step to see its context end.
 func (st stage) cancelled() int { return get(st.s, st.template.Cancelled) }
 
+// admit lets so many steps pass the gate.
+func (st stage) admit(steps int) {
+	for range steps {
+		require.NoError(st.s.t, st.template.Gate.Put(st.s.ctx, struct{}{}))
+	}
+}
+
 // open lets every step pass the gate, now and later.
 func (st stage) open() { require.NoError(st.s.t, st.template.Gate.Close()) }
 

@@ -11,7 +11,6 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"dragonmp.example/internal/testenv"
 	"dragonmp.example/mp"
 	"dragonmp.example/pool"
 	"dragonmp.example/worker"
@@ -108,11 +107,7 @@ func TestKillOfAnIdleWorkerCostsNothing(t *testing.T) {
 	eachStrategy(t, func(t *testing.T, s suite) {
 		p := s.newPool(2)
 		for range 3 {
-			pids := s.workerPIDs(p)
-			for _, pid := range pids {
-				kill(t, pid)
-			}
-			testenv.AwaitGone(t, pids...)
+			s.killAll(s.workerPIDs(p)...)
 			results, err := pool.Map(s.ctx, p, square, upTo(100))
 			require.NoError(t, err)
 			require.Equal(t, squares(100), results)

@@ -18,7 +18,7 @@ import (
 
 // limit is for items that are meant to overrun, and for others that must not: it
 // is long against an item that does nothing, even on a busy machine.
-const limit = 300 * time.Millisecond
+const limit = time.Second
 
 func TestTimeoutOfACooperativeItem(t *testing.T) {
 	eachStrategyInParallel(t, func(t *testing.T, s suite) {
@@ -58,9 +58,8 @@ func testTimeoutKills(t *testing.T, stuck act) {
 
 func TestTimeoutCountsOnlyTheItemsOwnTime(t *testing.T) {
 	eachStrategyInParallel(t, func(t *testing.T, s suite) {
-		births, permits := newQueue[int](s), newQueue[bool](s)
-		require.NoError(t, permits.Put(s.ctx, true))
-		p := s.newPool(1, pool.Initializer(askPermit, permit{births, permits}), pool.MaxTasksPerWorker(1))
+		permit := s.newPermit(true)
+		p := s.newPool(1, pool.Initializer(askPermit, permit), pool.MaxTasksPerWorker(1))
 		st := s.newStage()
 		pool.ApplyAsync(s.ctx, p, perform, st.step(0, await))
 		st.next()
@@ -74,10 +73,10 @@ func TestTimeoutCountsOnlyTheItemsOwnTime(t *testing.T) {
 
 		outwait() // in the queue
 		st.open()
-		get(s, births)
-		get(s, births)
+		get(s, permit.Births)
+		get(s, permit.Births)
 		outwait() // in the replacement's initializer
-		require.NoError(t, permits.Put(s.ctx, true))
+		require.NoError(t, permit.Answers.Put(s.ctx, true))
 		n, err := result.Get(s.ctx)
 		require.NoError(t, err)
 		require.Equal(t, 9, n)

@@ -14,7 +14,8 @@ import (
 	"dragonmp.example/pool"
 )
 
-func TestACancelledCallNeverWaitsForAPausedWorker(t *testing.T) {
+// A cancelled call never waits for a paused worker.
+func TestSweepACancelledCallsWorker(t *testing.T) {
 	eachStrategy(t, func(t *testing.T, s suite) {
 		trap, path := testenv.NewTrap(t)
 		t.Setenv(shm.EnvTrap, path)

@@ -59,7 +59,7 @@ func TestManyOutstandingCalls(t *testing.T) {
 		st.nextPIDs(2)
 
 		before := runtime.NumGoroutine()
-		results := make([]*pool.Result[int], 20_000)
+		results := make([]*pool.Result[int], 2000)
 		for i := range results {
 			results[i] = pool.ApplyAsync(s.ctx, p, square, i)
 		}

@@ -94,7 +94,10 @@ func TestItemsOfEverySize(t *testing.T) {
 	})
 }
 
-const smallMemory = "DRAGON_DEFAULT_SEG_SZ=8M"
+const (
+	smallMemory = "DRAGON_DEFAULT_SEG_SZ=2M"
+	eighth      = 256 << 10 // of that
+)
 
 // poolProgram declares a Program that is given a pool of two workers.
 func poolProgram(name string, main func(context.Context, *pool.Pool) error) testenv.Program {
@@ -109,7 +112,7 @@ func poolProgram(name string, main func(context.Context, *pool.Pool) error) test
 
 var oversizedItems = poolProgram("oversizedItems", func(ctx context.Context, p *pool.Pool) error {
 	sizes := slices.Repeat([]int{10_000}, 12)
-	sizes[6] = 9 << 20
+	sizes[6] = 9 * eighth
 	var items [][]byte
 	for _, n := range sizes {
 		items = append(items, make([]byte, n))
@@ -144,21 +147,21 @@ func TestAnItemLargerThanMemoryFailsAlone(t *testing.T) {
 
 var streams = map[string]testenv.Program{
 	"arguments": poolProgram("manyArguments", func(ctx context.Context, p *pool.Pool) error {
-		_, err := pool.Map(ctx, p, measure, slices.Repeat([][]byte{make([]byte, 1<<20)}, 80))
+		_, err := pool.Map(ctx, p, measure, slices.Repeat([][]byte{make([]byte, eighth)}, 80))
 		return err
 	}),
 	"results": poolProgram("manyResults", func(ctx context.Context, p *pool.Pool) error {
-		_, err := pool.Map(ctx, p, produce, slices.Repeat([]int{1 << 20}, 80))
+		_, err := pool.Map(ctx, p, produce, slices.Repeat([]int{eighth}, 80))
 		return err
 	}),
 	"both": poolProgram("manyEchoes", func(ctx context.Context, p *pool.Pool) error {
-		_, err := pool.Map(ctx, p, echo, slices.Repeat([][]byte{make([]byte, 1<<20)}, 80))
+		_, err := pool.Map(ctx, p, echo, slices.Repeat([][]byte{make([]byte, eighth)}, 80))
 		return err
 	}),
 	"calls": poolProgram("manyCalls", func(ctx context.Context, p *pool.Pool) error {
 		var results []*pool.Result[int]
 		for range 30 {
-			results = append(results, pool.ApplyAsync(ctx, p, measure, make([]byte, 2<<20)))
+			results = append(results, pool.ApplyAsync(ctx, p, measure, make([]byte, 2*eighth)))
 		}
 		for _, result := range results {
 			if _, err := result.Get(ctx); err != nil {

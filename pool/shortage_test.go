@@ -56,7 +56,7 @@ func TestAnInitializerThatMeetsAShortageDoesNotEndThePool(t *testing.T) {
 
 func TestAFullMemoryPoolFailsCallsUntilItHasRoom(t *testing.T) {
 	eachStrategyInOwnJob(t, 1, func(t *testing.T, s suite) {
-		const large = 1 << 20
+		const large = eighth
 		p, filler := s.newPool(1, pool.Initializer(ignoreBytes, make([]byte, large))), newQueue[[]byte](s)
 		pids := s.workerPIDs(p)
 		for filler.TryPut(make([]byte, large/4)) == nil {

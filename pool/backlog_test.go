@@ -8,7 +8,6 @@ import (
 
 	"dragonmp.example/internal/session"
 	"dragonmp.example/internal/shm"
-	"dragonmp.example/internal/testenv"
 )
 
 // A cramped strategy has room for only one item at a time, and finishes it at once.
@@ -36,7 +35,6 @@ func (c *cramped) receive(context.Context) error {
 
 // A look at the whole backlog for each item would make this twenty billion steps.
 func TestALargeChunkThatFindsNoRoomGoesItemByItem(t *testing.T) {
-	testenv.SkipUnderRace(t, "it has one goroutine")
 	const items, chunk = 200_002, 200_000
 	home, err := session.Get()
 	require.NoError(t, err)

@@ -8,7 +8,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"dragonmp.example/internal/session"
-	"dragonmp.example/internal/testenv"
 	"dragonmp.example/pool"
 	"dragonmp.example/worker"
 )
@@ -55,7 +54,6 @@ func flatIMap(ctx context.Context, t testing.TB, p *pool.Pool, n int) (peaks [2]
 }
 
 func TestMemoryIsFlatOverALongIMap(t *testing.T) {
-	testenv.SkipUnderRace(t, "shorter IMaps take the same paths")
 	eachStrategy(t, func(t *testing.T, s suite) {
 		// Keeping one word for each item would pass the limit. Reading ahead takes a third of it.
 		const items, limit = 600_000, int64(4 << 20)

@@ -14,7 +14,6 @@ import (
 	"dragonmp.example/internal/codec"
 	"dragonmp.example/internal/session"
 	"dragonmp.example/internal/task"
-	"dragonmp.example/internal/testenv"
 	"dragonmp.example/worker"
 )
 
@@ -42,7 +41,6 @@ type figures struct {
 }
 
 func (sim simulation) run(t testing.TB) figures {
-	testenv.SkipUnderRace(t, "it has one goroutine")
 	world := &cluster{random: rand.New(rand.NewPCG(sim.seed, 0)), nodes: make([]simNode, 0, sim.nodes), spread: sim.spread}
 	home := new(session.Session)
 	home.Settings.UserPool.Bytes = 4 << 30

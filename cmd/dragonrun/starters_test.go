@@ -3,7 +3,6 @@ package main
 import (
 	"bufio"
 	"context"
-	"net"
 	"os"
 	"path/filepath"
 	"strings"
@@ -83,23 +82,9 @@ func TestAHangingHostIsNamedUntilCtrlC(t *testing.T) {
 	s.awaitNoFiles()
 }
 
-// freeAddress returns one that a program can listen on. A connection that lasts as long
-// as the test keeps the kernel from giving its port to any other.
-func freeAddress(t *testing.T) string {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	require.NoError(t, err)
-	defer listener.Close()
-	near, err := net.Dial("tcp", listener.Addr().String())
-	require.NoError(t, err)
-	far, err := listener.Accept()
-	require.NoError(t, err)
-	t.Cleanup(func() { _, _ = near.Close(), far.Close() })
-	return listener.Addr().String()
-}
-
 func TestAgentsJoin(t *testing.T) {
 	s := newSite(t)
-	address := freeAddress(t)
+	address := testenv.FreeAddress(t)
 	s.env = append(s.env, "DRAGONMP_SECRET=sixteen or more characters")
 	join := []string{"agent", "--join", address}
 

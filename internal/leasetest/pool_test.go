@@ -2,7 +2,6 @@ package leasetest
 
 import (
 	"context"
-	"net"
 	"os"
 	"slices"
 	"syscall"
@@ -121,7 +120,7 @@ func TestNodesWithDifferentGPUs(t *testing.T) {
 		return
 	}
 	env := append(hostWith(t, 0, inFolder(t, t.TempDir())), envUneven+"=1", "DRAGONMP_SECRET=sixteen or more characters")
-	address := freeAddress(t)
+	address := testenv.FreeAddress(t)
 	for name, minors := range map[string][]int{"small": {0}, "large": {1, 2}} {
 		tree := devicetest.New(t)
 		for _, minor := range minors {
@@ -158,18 +157,4 @@ func useUnevenNodes(t *testing.T) {
 	views, err = pool.Map(ctx, workers, look, make([]none, 50))
 	require.NoError(t, err)
 	assert.NotContains(t, devicesIn(views), "nvidia0")
-}
-
-// freeAddress returns one that a program can listen on. A connection that lasts as long
-// as the test keeps the kernel from giving its port to any other.
-func freeAddress(t *testing.T) string {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	require.NoError(t, err)
-	defer listener.Close()
-	near, err := net.Dial("tcp", listener.Addr().String())
-	require.NoError(t, err)
-	far, err := listener.Accept()
-	require.NoError(t, err)
-	t.Cleanup(func() { _, _ = near.Close(), far.Close() })
-	return listener.Addr().String()
 }

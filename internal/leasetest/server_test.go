@@ -43,7 +43,7 @@ func (quiet) Printf(string, ...any) {}
 
 func startServer(t *testing.T) *server {
 	require.FileExists(t, jar, "install Debian's package zookeeper")
-	s, folder := &server{address: freeAddress(t)}, t.TempDir()
+	s, folder := &server{address: testenv.FreeAddress(t)}, t.TempDir()
 	_, port, _ := net.SplitHostPort(s.address)
 	config := filepath.Join(folder, "zoo.cfg")
 	require.NoError(t, os.WriteFile(config, fmt.Appendf(nil, "tickTime=100\nmaxSessionTimeout=%d\ndataDir=%s\nclientPort=%s\n"+

@@ -124,21 +124,10 @@ func Build(t testing.TB, pkg string) string {
 }
 
 // Tags returns the build tags of the test binary.
-func Tags() string { return buildSetting("-tags") }
-
-// SkipUnderRace is for a costly test in which the race detector could find nothing that
-// it does not in others.
-func SkipUnderRace(t testing.TB, why string) {
-	t.Helper()
-	if buildSetting("-race") == "true" {
-		t.Skip("not worth the race detector's time: " + why)
-	}
-}
-
-func buildSetting(key string) string {
+func Tags() string {
 	if info, ok := debug.ReadBuildInfo(); ok {
 		for _, s := range info.Settings {
-			if s.Key == key {
+			if s.Key == "-tags" {
 				return s.Value
 			}
 		}

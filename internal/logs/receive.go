@@ -19,6 +19,8 @@ const (
 	// The time between two looks at the inbox doubles while it stays empty.
 	shortestPause = time.Millisecond
 	longestPause  = 50 * time.Millisecond
+	// While a sleeping goroutine minds the inbox, looks are only for a change of level.
+	mindedPause = time.Second
 )
 
 // patience is how long the handler may take over one record before it counts as stuck.
@@ -138,12 +140,26 @@ func (r *receiver) look() {
 		r.timer.Reset(r.pause)
 		if r.claim() {
 			work = r.deliver
+			r.doze()
 		} else if !r.spilling && time.Since(r.began) >= patience {
 			r.spilling, work = true, r.spill
 		}
 	})
 	if work != nil {
 		work()
+	}
+}
+
+// doze puts off the next look at a quiet inbox, if a sleeping goroutine can mind it. Looks
+// would otherwise be most of what an idle pool costs. It is called with r.mu held.
+func (r *receiver) doze() {
+	if r.pause < longestPause {
+		return
+	}
+	timer, due := r.timer, time.Now().Add(r.pause)
+	resume := func() { timer.Reset(time.Until(due)) }
+	if timer.Reset(mindedPause); !r.session.Node.Mind(r.route.Inbox, r.finished.Load(), resume) {
+		resume()
 	}
 }
 

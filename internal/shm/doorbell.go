@@ -16,9 +16,10 @@ const (
 	safeSleep = time.Second
 	// auditInterval is how often a call that waits on a channel checks it for damage.
 	auditInterval = time.Second
-	// longestRun is how long a leader goes without passing through Go's scheduler. After
-	// 10 ms the runtime's monitor would take its P at every sleep, and wake every 20 µs
-	// to do so.
+	// longestRun is how long a leader that sleeps often goes without passing through Go's
+	// scheduler. After 10 ms the runtime's monitor would take its P at every sleep, and wake
+	// every 20 µs to do so. One that sleeps for longer is better off losing its P at once:
+	// the monitor would otherwise wake some sixty times before taking it.
 	longestRun = 4 * time.Millisecond
 )
 
@@ -31,6 +32,7 @@ type doorbell struct {
 	interest uint64 // the buckets that are not empty
 	leader   *waiter
 	lines    map[lineKey]*line
+	minding  minding
 
 	// ringing keeps the leader from leaving while its context's ring is under
 	// way, because the memory may be unmapped as soon as it has left.
@@ -39,6 +41,7 @@ type doorbell struct {
 	lastRound time.Duration // when every watch was last looked at
 	lastAudit time.Duration
 	lastTurn  time.Duration // when a leader last passed through the scheduler
+	lastSleep time.Duration // when a leader last began to sleep
 }
 
 // A waiter is a goroutine that waits for any of its watches.
@@ -122,11 +125,12 @@ func (n *Node) lead(ctx context.Context, w *waiter) {
 			woke = n.dispatch(^uint64(0), true) || woke
 			woke = n.callAudits(now) || woke
 		}
-		if n.mustRetry(w) || ctx.Err() != nil {
+		leaving := n.mustRetry(w) || ctx.Err() != nil
+		if n.mind(leaving); leaving {
 			return
 		}
-		yields := woke || runtime.GOMAXPROCS(0) == 1 || now-d.lastTurn >= longestRun
-		if yields {
+		yields := woke || runtime.GOMAXPROCS(0) == 1 || now-d.lastTurn >= longestRun && now-d.lastSleep < longestRun
+		if d.lastSleep = now; yields {
 			d.lastTurn = now
 		}
 		d.mu.Unlock()

@@ -1,0 +1,33 @@
+package shm
+
+// A minding is a channel that the doorbell's leader looks at whenever it wakes.
+type minding struct {
+	channel ID
+	seen    uint64
+	end     func()
+}
+
+// Mind spares a process that polls a channel the wake-ups of its own. If a goroutine is
+// asleep in a wait, and wakes every tenth of a second anyway, Mind reports true. That
+// goroutine then calls end once: when the channel has been sent more than seen messages,
+// or when its own wait is interrupted. End must not block or use the node.
+//
+// A later call replaces this one.
+func (n *Node) Mind(channel ID, seen uint64, end func()) bool {
+	d := &n.doorbell
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.leader == nil || n.agentAlive == nil {
+		return false
+	}
+	d.minding = minding{channel, seen, end}
+	return true
+}
+
+// mind is called by the leader, with the doorbell's mutex held.
+func (n *Node) mind(leaving bool) {
+	if m := n.doorbell.minding; m.end != nil && (leaving || n.Sent(m.channel) > m.seen) {
+		n.doorbell.minding = minding{}
+		m.end()
+	}
+}

@@ -39,6 +39,7 @@ func (n *Node) ring(slot, buckets uint64) {
 	n.setBits(s+slotRung, buckets)
 	if n.load(s+slotAsleep) != 0 && n.swap(s+slotAsleep, 0) != 0 {
 		n.bell.ring(n, slot)
+		n.spinner.noteWake()
 	}
 }
 

@@ -11,9 +11,12 @@ import (
 )
 
 const (
-	// spinLimit must outlast a sleeping peer's wake-up, or two processes that
-	// have both gone to sleep once would go on doing so at every exchange.
 	spinLimit = 60 * time.Microsecond
+
+	// A spin also lasts until wakeLimit after this process has woken another. It must outlast
+	// that wake-up, or two processes that have both gone to sleep once would go on doing so
+	// at every exchange. On a busy host, a virtual CPU takes over 100 µs to wake.
+	wakeLimit = 400 * time.Microsecond
 
 	// clusterSpinLimit must likewise outlast an exchange with another node.
 	clusterSpinLimit = 600 * time.Microsecond
@@ -56,6 +59,7 @@ type spinner struct {
 	sinceTurn atomic.Int64 // nanoseconds
 	crowded   atomic.Bool  // the last yield let another process run
 	bulkUntil atomic.Int64 // by sinceStart
+	awakeBy   atomic.Int64 // likewise; when the process that it last woke should be running
 
 	hasSent    atomic.Bool   // since it last looked for an answer
 	unanswered atomic.Uint32 // looks in a row
@@ -69,6 +73,8 @@ func (s *spinner) noteBlock(size uint64) {
 		s.bulkUntil.Store(int64(sinceStart() + bulkSpan))
 	}
 }
+
+func (s *spinner) noteWake() { s.awakeBy.Store(int64(sinceStart() + wakeLimit)) }
 
 func (s *spinner) noteSend() {
 	if !s.hasSent.Load() {
@@ -166,7 +172,7 @@ func (n *Node) spin(ctx context.Context, calls []*Call, limit time.Duration) (in
 		if began == 0 {
 			began, last = now, now
 		}
-		if now-began >= limit || ctx.Err() != nil {
+		if now-began >= limit && int64(now) >= s.awakeBy.Load() || ctx.Err() != nil {
 			return -1, nil
 		}
 		if s.sinceTurn.Add(int64(now-last)) >= int64(goroutineTurn) {

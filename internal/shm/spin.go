@@ -170,9 +170,10 @@ func (n *Node) spin(ctx context.Context, calls []*Call, limit time.Duration) (in
 		}
 		now := sinceStart()
 		if began == 0 {
-			began, last = now, now
+			// Read once, or another goroutine's wake-ups could keep this one spinning for ever.
+			began, last, limit = now, now, max(limit, time.Duration(s.awakeBy.Load())-now)
 		}
-		if now-began >= limit && int64(now) >= s.awakeBy.Load() || ctx.Err() != nil {
+		if now-began >= limit || ctx.Err() != nil {
 			return -1, nil
 		}
 		if s.sinceTurn.Add(int64(now-last)) >= int64(goroutineTurn) {

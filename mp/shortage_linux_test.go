@@ -46,6 +46,18 @@ func leaveDescriptors(pid, free int) (restore func()) {
 	}
 }
 
+// leaveOnlySpares limits an agent to its first descriptors, which end with its spare ones
+// and are never closed. It may be about to close any later one, and so have one free again.
+func leaveOnlySpares(agent int) (restore func()) {
+	for limit, wasSpare := 3, false; ; limit++ {
+		target, err := os.Readlink(fmt.Sprintf("/proc/%d/fd/%d", agent, limit))
+		if err != nil || wasSpare && target != os.DevNull {
+			return lowerLimit(agent, unix.RLIMIT_NOFILE, uint64(limit))
+		}
+		wasSpare = target == os.DevNull
+	}
+}
+
 func assertShortage(t *testing.T, err error, errno syscall.Errno, wayOut string) {
 	t.Helper()
 	assert.ErrorIs(t, err, errno)
@@ -99,8 +111,7 @@ func TestAgentOutOfDescriptors(t *testing.T) {
 		get(t, ready)
 		before := census()
 
-		// Go's poller and the agent's spare descriptors lie below any gap.
-		restore := leaveDescriptors(agent, 0)
+		restore := leaveOnlySpares(agent)
 		assertShortage(t, errorOf(mp.NewSharedMemory(ctx, 100)), syscall.EMFILE, "raise ulimit -n")
 		for range 5 {
 			out, err := firstUse.Command(t, addressOfJob(t)).CombinedOutput()
@@ -123,7 +134,7 @@ func TestAgentOutOfDescriptors(t *testing.T) {
 		}
 		testenv.Eventually(t, "the agent to close what it opened", func() bool { return census() <= before })
 
-		restore = leaveDescriptors(agent, 0)
+		restore = leaveOnlySpares(agent)
 		kill(t, bystander)
 		restore()
 		require.NoError(t, must(mp.NewSharedMemory(ctx, 100)).Free())

@@ -27,26 +27,23 @@ func awaitSleepers(t *testing.T, n int) {
 	testenv.Eventually(t, fmt.Sprint(n, " goroutines to wait"), func() bool { return sleepers() >= n })
 }
 
-func sleepers() (waiting int) {
+func sleepers() int { return goroutinesIn("shm.(*Node).wait") }
+
+func goroutinesIn(function string) (total int) {
 	var profile strings.Builder
 	_ = pprof.Lookup("goroutine").WriteTo(&profile, 1) // a Builder takes anything
 	_, stacks, _ := strings.Cut(profile.String(), "\n")
 	for stack := range strings.SplitSeq(stacks, "\n\n") {
 		var count int
-		if _, err := fmt.Sscan(stack, &count); err == nil && strings.Contains(stack, "shm.(*Node).wait+") {
-			waiting += count
+		if _, err := fmt.Sscan(stack, &count); err == nil && strings.Contains(stack, function+"+") {
+			total += count
 		}
 	}
-	return waiting
+	return total
 }
 
 // hasSleeper reports whether a call of this process is asleep on an object.
-func hasSleeper() bool { return anyGoroutineIn("shm.(*Node).sleep") }
-
-func anyGoroutineIn(function string) bool {
-	stacks := make([]byte, 1<<20)
-	return bytes.Contains(stacks[:runtime.Stack(stacks, true)], []byte(function+"("))
-}
+func hasSleeper() bool { return goroutinesIn("shm.(*Node).sleep") > 0 }
 
 func TestWaitingGoroutinesTakeFewThreads(t *testing.T) {
 	const waiters = 10_000

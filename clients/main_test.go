@@ -4,13 +4,11 @@ package clients_test
 
 import (
 	"fmt"
-	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
-	"syscall"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -35,14 +33,6 @@ func runOnce(t testing.TB, name string, args ...string) {
 		return nil
 	}))
 	require.NoError(t, do.(func() error)())
-}
-
-// writeScript makes a shell script. A child that a parallel test forked meanwhile would
-// have the file open for writing until its exec, and so make it too busy to run.
-func writeScript(t testing.TB, path, commands string) {
-	syscall.ForkLock.RLock()
-	defer syscall.ForkLock.RUnlock()
-	require.NoError(t, os.WriteFile(path, []byte("#!/bin/sh\n"+commands+"\n"), 0o755))
 }
 
 // libraryDir returns the folder of libdragonmp.so and dragonmp.pc, which goes with the run.

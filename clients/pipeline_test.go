@@ -36,7 +36,7 @@ func TestPipelineExample(t *testing.T) {
 
 	replace := func(stage, script string) {
 		require.NoError(t, os.Remove(filepath.Join(build, stage)))
-		writeScript(t, filepath.Join(build, stage), script)
+		testenv.WriteScript(t, filepath.Join(build, stage), script)
 	}
 	replace("accumulate", `exec "$(dirname "$0")/scale"`)
 	got, err = run(pipeline)

@@ -122,7 +122,7 @@ func processResults(w cWorker) {
 	require.Equal(w, sent, got)
 
 	script := filepath.Join(w.TempDir(), "script")
-	writeScript(w, script, `"$WORKER"`)
+	testenv.WriteScript(w, script, `"$WORKER"`)
 	nodes, err := mp.Nodes(w.ctx)
 	require.NoError(w, err)
 	for index := range nodes {
@@ -160,7 +160,7 @@ func processErrors(w cWorker) {
 	require.Equal(w, 2, code)
 
 	script := filepath.Join(w.TempDir(), "script")
-	writeScript(w, script, "echo no such module >&2; exit 1")
+	testenv.WriteScript(w, script, "echo no such module >&2; exit 1")
 	_, err = callForeign[int, int](w.ctx, script, "square", 0, mp.Stderr(io.Discard))
 	require.ErrorContains(w, err, "dragonmp_serve: no such module")
 	_, err = callForeign[int, int](w.ctx, w.program, "absent", 0)

@@ -240,7 +240,7 @@ func TestTerminateSendsACommandSIGTERM(t *testing.T) {
 
 func TestCommandIsFoundFromItsFolder(t *testing.T) {
 	dir := t.TempDir()
-	require.NoError(t, os.WriteFile(filepath.Join(dir, "script"), []byte("#!/bin/sh\nexit 5\n"), 0o700))
+	testenv.WriteScript(t, filepath.Join(dir, "script"), "exit 5")
 	p, err := mp.StartCommand(testenv.Context(t), []string{"./script"}, mp.Dir(dir))
 	require.NoError(t, err)
 	assert.Equal(t, 5, death(t, p).Code)

@@ -157,7 +157,7 @@ func TestChildOutOfDescriptors(t *testing.T) {
 func wrapperOfSelf(t *testing.T, body string) string {
 	t.Setenv("SELF", must(os.Executable()))
 	path := t.TempDir() + "/wrapper.sh"
-	require.NoError(t, os.WriteFile(path, []byte("#!/bin/sh\n"+body+"\n"), 0o700))
+	testenv.WriteScript(t, path, body)
 	return path
 }
 

@@ -84,7 +84,7 @@ func TestMissingBinary(t *testing.T) {
 
 func TestAWorkerThatFailsToStart(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "broken")
-	require.NoError(t, os.WriteFile(path, []byte("#!/bin/sh\nexit 7\n"), 0o755))
+	testenv.WriteScript(t, path, "exit 7")
 	eachStrategy(t, func(t *testing.T, s suite) {
 		p := s.newPool(2)
 		_, err := pool.Apply(s.ctx, p, worker.External[int, int](path, "f"), 1)

@@ -25,7 +25,7 @@ type point struct{ X, Y int }
 // script writes a shell script, in which $WORKER is the binary.
 func script(t *testing.T, binary, body string) string {
 	path := filepath.Join(t.TempDir(), "worker.sh")
-	require.NoError(t, os.WriteFile(path, []byte("#!/bin/sh\nWORKER='"+binary+"'\n"+body+"\n"), 0o700))
+	testenv.WriteScript(t, path, "WORKER='"+binary+"'\n"+body)
 	return path
 }
 

@@ -164,9 +164,7 @@ func TestTextArrivesAsText(t *testing.T) {
 		const hostile = "a 'b\" $(touch x) `touch y` ; \\ * \xff"
 		dir := filepath.Join(t.TempDir(), hostile)
 		require.NoError(t, os.Mkdir(dir, 0o700))
-		script := "#!/bin/sh\nprintf '[%s]' \"$@\" \"$ODD\" \"${PWD##*/}\" \"$DRAGONMP_SECRET\"\n"
-		// Written by another process, so that no fork in this one holds it open.
-		require.NoError(t, testenv.Command(t, "sh", "-c", `printf %s "$1" >"$0" && chmod +x "$0"`, dir+"/"+hostile, script).Run())
+		testenv.WriteScript(t, dir+"/"+hostile, `printf '[%s]' "$@" "$ODD" "${PWD##*/}" "$DRAGONMP_SECRET"`)
 		cmd := s.command(flags, "-n", "3", "./"+hostile, hostile, "", "-n")
 		cmd.Dir, cmd.Env = dir, append(cmd.Env, "ODD="+hostile, "DRAGONMP_SECRET=for no program's eyes")
 		output, code := run(t, cmd)
